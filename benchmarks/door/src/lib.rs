@@ -1,0 +1,82 @@
+//! Lets passes.py time the engine on the very arrays that its peers get. `engine.py` is the other side.
+//! A panic here ends the benchmark, with its message.
+#![allow(unsafe_code)]
+
+use std::ffi::{CStr, c_char};
+use std::slice::{from_raw_parts, from_raw_parts_mut};
+use std::sync::{Arc, LazyLock};
+
+use firesteel_core::{Block, Features, Loss, Op, Statistic};
+use firesteel_engine::{Backends, Ingest, Table};
+
+static BACKENDS: LazyLock<Backends> = LazyLock::new(Backends::default);
+
+/// Copies rows to a backend. They are dense if `offsets` is null.
+///
+/// # Safety
+/// `backend` is a C string, and the arrays form a matrix of `rows` × `cols` with one label per row.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn load(
+    backend: *const c_char,
+    rows: usize,
+    cols: usize,
+    values: *const f64,
+    offsets: *const u64,
+    indices: *const u32,
+    labels: *const f64,
+) -> Box<Arc<Table>> {
+    // SAFETY: the caller vouches for every length.
+    let (name, block) = unsafe {
+        let features = if offsets.is_null() {
+            Features::Dense(from_raw_parts(values, rows * cols))
+        } else {
+            let offsets = from_raw_parts(offsets, rows + 1);
+            let entries = offsets[rows] as usize;
+            Features::Sparse {
+                offsets,
+                indices: from_raw_parts(indices, entries),
+                values: from_raw_parts(values, entries),
+            }
+        };
+        (
+            CStr::from_ptr(backend),
+            Block { cols, features, labels: from_raw_parts(labels, rows), weights: None },
+        )
+    };
+    let kind = name.to_string_lossy().parse().expect("a backend's name");
+    let table = Table::new(BACKENDS.get(kind).expect("a working backend"), BACKENDS.account(kind, None));
+    let mut ingest = Ingest::new(table.clone(), 0, block.shape()).expect("an ingest");
+    ingest.append(&block).and_then(|()| ingest.finish()).expect("rows that fit");
+    Box::new(table)
+}
+
+/// One gradient pass, logistic if `width` is 1. Returns the seconds that its kernels took.
+///
+/// # Safety
+/// `coefficients` has `(cols + 1)·width` numbers, and `result` room for one more.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gradient(
+    table: &Arc<Table>,
+    cols: usize,
+    width: usize,
+    coefficients: *const f64,
+    threads: usize,
+    result: *mut f64,
+) -> f64 {
+    let statistic =
+        Statistic::Gradient(if width == 1 { Loss::Logistic } else { Loss::Softmax { classes: width } });
+    let len = statistic.coefficient_count(cols);
+    // SAFETY: the caller vouches for both lengths.
+    let (coefficients, result) =
+        unsafe { (from_raw_parts(coefficients, len), from_raw_parts_mut(result, len + 1)) };
+    let before = table.usage().kernel_time;
+    let sums = Op::new(statistic, cols, coefficients, None).and_then(|op| table.reduce(&[0], &op, threads));
+    result.copy_from_slice(&sums.expect("a pass"));
+    (table.usage().kernel_time - before).as_secs_f64()
+}
+
+/// Frees the rows, and returns the most bytes that the table ever held.
+#[unsafe(no_mangle)]
+pub extern "C" fn release(table: Box<Arc<Table>>) -> usize {
+    table.usage().peak_bytes
+}

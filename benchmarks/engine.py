@@ -1,0 +1,41 @@
+"""The engine without Spark, through the C interface in `door/`."""
+
+import ctypes
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Doubles = NDArray[np.float64]
+LIBRARY = Path(__file__).parents[1] / "target/release/libfiresteel_benchmark_door.so"
+
+
+def _address(array: NDArray[Any] | None) -> ctypes.c_void_p:
+    return ctypes.c_void_p(None if array is None else array.ctypes.data)
+
+
+class EngineRows:
+    """A NumPy array or SciPy CSR matrix and its labels, resident on a backend."""
+
+    def __init__(self, backend: str, x: Any, labels: Doubles) -> None:
+        self._door = ctypes.CDLL(str(LIBRARY))
+        self._door.load.restype = ctypes.c_void_p
+        self._door.gradient.restype = ctypes.c_double
+        self._door.release.restype = ctypes.c_size_t
+        dense = isinstance(x, np.ndarray)
+        arrays = (x, None, None) if dense else (x.data, x.indptr.astype(np.uint64), x.indices.astype(np.uint32))
+        sizes = map(ctypes.c_size_t, x.shape)
+        table = self._door.load(backend.encode(), *sizes, *map(_address, arrays), _address(labels))
+        self._table = ctypes.c_void_p(table)
+
+    def gradient(self, coefficients: Doubles, result: Doubles) -> float:
+        """Fills `result` with the gradient and then the loss. Returns the seconds spent in kernels."""
+        cols, width = ctypes.c_size_t(len(coefficients) - 1), ctypes.c_size_t(coefficients[0].size)
+        threads = ctypes.c_size_t(len(os.sched_getaffinity(0)))
+        return float(self._door.gradient(self._table, cols, width, _address(coefficients), threads, _address(result)))
+
+    def release(self) -> int:
+        """Frees the rows, and returns the most bytes that the engine held for them."""
+        return int(self._door.release(self._table))

@@ -1,0 +1,190 @@
+//! The gradient over dense rows. A tile comes from memory once: its second reading hits the cache.
+//!
+//! Rows are read in whole vectors, so the last vector of a row runs into the next row. Those lanes
+//! meet zero coefficients, and their gradient is dropped.
+
+use firesteel_core::{Block, Op, Result, zeroed};
+use pulp::Simd;
+
+use crate::link::{Line, Link, TILE_ROWS};
+use crate::prefetch::prefetch;
+
+/// Lanes of the widest vector.
+const PAD: usize = 8;
+/// Values in a tile, unless the rows are so wide that this leaves fewer than `PAD` of them.
+const TILE_VALUES: usize = 4096;
+
+pub struct DensePass<'a> {
+    cols: usize,
+    shift: Option<&'a [f64]>,
+    tile_rows: usize,
+    /// `coefficients` and `gradient` have one run of this length per class.
+    stride: usize,
+    coefficients: Vec<f64>,
+    gradient: Vec<f64>,
+    shifted: Vec<f64>,
+}
+
+/// Rows that start `cols` apart in `values` and are read as `vectors` vectors.
+#[derive(Clone, Copy)]
+struct Tile<'a> {
+    values: &'a [f64],
+    rows: usize,
+    cols: usize,
+    vectors: usize,
+}
+
+impl<'a> Tile<'a> {
+    #[inline(always)]
+    fn vectors_at<S: Simd>(&self, start: usize, count: usize) -> &'a [S::f64s] {
+        &S::as_simd_f64s(&self.values[start..][..count * S::F64_LANES]).0[..count]
+    }
+}
+
+impl<'a> DensePass<'a> {
+    pub fn new(op: &Op<'a>) -> Result<Self> {
+        let (cols, classes) = (op.cols, op.statistic.width());
+        let stride = cols.next_multiple_of(PAD);
+        let mut coefficients = zeroed(classes * stride)?;
+        for (col, per_class) in op.coefficients.chunks_exact(classes).take(cols).enumerate() {
+            for (class, &coefficient) in per_class.iter().enumerate() {
+                coefficients[class * stride + col] = coefficient;
+            }
+        }
+        let tile_rows = (TILE_VALUES * classes / cols / PAD * PAD).clamp(PAD, TILE_ROWS);
+        let shifted = zeroed(op.shift.map_or(0, |_| tile_rows * cols + PAD))?;
+        let gradient = zeroed(classes * stride)?;
+        Ok(Self { cols, shift: op.shift, tile_rows, stride, coefficients, gradient, shifted })
+    }
+
+    /// `values` are the block's, followed by `PAD` finite numbers.
+    #[inline(always)]
+    pub fn add<S: Simd>(&mut self, simd: S, block: &Block<'_>, values: &[f64], link: &mut Link) {
+        let (cols, stride) = (self.cols, self.stride);
+        for first in (0..block.rows()).step_by(self.tile_rows) {
+            let rows = self.tile_rows.min(block.rows() - first);
+            let mut values = &values[first * cols..];
+            let next_tile = &values[rows * cols..];
+            if let Some(shift) = self.shift {
+                for (to, from) in
+                    self.shifted.chunks_exact_mut(cols).zip(values.chunks_exact(cols)).take(rows)
+                {
+                    for ((to, from), shift) in to.iter_mut().zip(from).zip(shift) {
+                        *to = from - shift;
+                    }
+                }
+                values = &self.shifted;
+            }
+            let tile = Tile { values, rows, cols, vectors: cols.div_ceil(S::F64_LANES) };
+
+            // Classes go three at a time: twelve sums and their operands fill AVX2's registers.
+            for (lines, coefficients) in link.lines.chunks_mut(3).zip(self.coefficients.chunks(3 * stride)) {
+                match lines.len() {
+                    1 => margins::<S, 1>(simd, tile, coefficients, lines),
+                    2 => margins::<S, 2>(simd, tile, coefficients, lines),
+                    _ => margins::<S, 3>(simd, tile, coefficients, lines),
+                }
+            }
+            link.apply(simd, block, first, rows);
+            for (lines, gradient) in link.lines.chunks(3).zip(self.gradient.chunks_mut(3 * stride)) {
+                match lines.len() {
+                    1 => accumulate::<S, 1>(simd, tile, lines, gradient, next_tile),
+                    2 => accumulate::<S, 2>(simd, tile, lines, gradient, next_tile),
+                    _ => accumulate::<S, 3>(simd, tile, lines, gradient, next_tile),
+                }
+            }
+        }
+    }
+
+    pub fn add_to(&self, result: &mut [f64]) {
+        let classes = self.gradient.len() / self.stride;
+        for (class, gradient) in self.gradient.chunks_exact(self.stride).enumerate() {
+            for (col, sum) in gradient[..self.cols].iter().enumerate() {
+                result[col * classes + class] += sum;
+            }
+        }
+    }
+}
+
+/// lines[k][i] = xᵢ · βₖ for K classes.
+#[inline(always)]
+fn margins<S: Simd, const K: usize>(simd: S, tile: Tile<'_>, coefficients: &[f64], lines: &mut [Line]) {
+    const ROWS: usize = 4;
+    let (stride, vectors) = (coefficients.len() / K, tile.vectors);
+    let mut betas: [&[S::f64s]; K] = [&[]; K];
+    for (k, beta) in betas.iter_mut().enumerate() {
+        *beta = &S::as_simd_f64s(&coefficients[k * stride..]).0[..vectors];
+    }
+    for first in (0..tile.rows).step_by(ROWS) {
+        // Past the end the last row repeats; the link ignores those margins.
+        let mut rows: [&[S::f64s]; ROWS] = [&[]; ROWS];
+        for (i, row) in rows.iter_mut().enumerate() {
+            *row = tile.vectors_at::<S>((first + i).min(tile.rows - 1) * tile.cols, vectors);
+        }
+        let mut sums = [[simd.splat_f64s(0.0); ROWS]; K];
+        for at in 0..vectors {
+            for i in 0..ROWS {
+                for k in 0..K {
+                    sums[k][i] = simd.mul_add_e_f64s(rows[i][at], betas[k][at], sums[k][i]);
+                }
+            }
+        }
+        for (line, sums) in lines.iter_mut().zip(sums) {
+            for (margin, sum) in line[first..first + ROWS].iter_mut().zip(sums) {
+                *margin = simd.reduce_sum_f64s(sum);
+            }
+        }
+    }
+}
+
+/// gₖ += Σᵢ lines[k][i]·xᵢ for K classes. Memory is idle meanwhile, so it fetches the next tile.
+#[inline(always)]
+fn accumulate<S: Simd, const K: usize>(
+    simd: S,
+    tile: Tile<'_>,
+    lines: &[Line],
+    gradient: &mut [f64],
+    next_tile: &[f64],
+) {
+    for at in (0..tile.vectors).step_by(4) {
+        match tile.vectors - at {
+            1 => accumulate_strip::<S, K, 1>(simd, tile, at, lines, gradient, next_tile),
+            2 => accumulate_strip::<S, K, 2>(simd, tile, at, lines, gradient, next_tile),
+            3 => accumulate_strip::<S, K, 3>(simd, tile, at, lines, gradient, next_tile),
+            _ => accumulate_strip::<S, K, 4>(simd, tile, at, lines, gradient, next_tile),
+        }
+    }
+}
+
+#[inline(always)]
+fn accumulate_strip<S: Simd, const K: usize, const VECTORS: usize>(
+    simd: S,
+    tile: Tile<'_>,
+    at: usize,
+    lines: &[Line],
+    gradient: &mut [f64],
+    next_tile: &[f64],
+) {
+    let lines = &lines[..K];
+    let mut sums = [[simd.splat_f64s(0.0); VECTORS]; K];
+    for row in 0..tile.rows.min(TILE_ROWS) {
+        let start = row * tile.cols + at * S::F64_LANES;
+        let x = tile.vectors_at::<S>(start, VECTORS);
+        for offset in (0..VECTORS * S::F64_LANES).step_by(PAD) {
+            prefetch(next_tile, start + offset);
+        }
+        for (sums, line) in sums.iter_mut().zip(lines) {
+            let residual = simd.splat_f64s(line[row]);
+            for (sum, &x) in sums.iter_mut().zip(x) {
+                *sum = simd.mul_add_e_f64s(residual, x, *sum);
+            }
+        }
+    }
+    let stride = gradient.len() / K;
+    for (k, sums) in sums.into_iter().enumerate() {
+        let totals = &mut S::as_mut_simd_f64s(&mut gradient[k * stride..]).0[at..at + VECTORS];
+        for (total, sum) in totals.iter_mut().zip(sums) {
+            *total = simd.add_f64s(*total, sum);
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! The CPU backend: fused passes over cache-sized tiles, in the widest SIMD that the processor has.
+
+mod dense;
+mod link;
+mod math;
+mod moments;
+mod pass;
+mod prefetch;
+mod sparse;
+mod store;
+mod strands;
+
+use std::sync::Arc;
+
+use firesteel_core::{Account, Backend, Store};
+use pulp::Arch;
+
+pub struct Cpu {
+    arch: Arch,
+    pools: Arc<strands::Pools>,
+}
+
+impl Cpu {
+    /// With the widest instruction set of this processor.
+    pub fn detect() -> Self {
+        Self::with(Arch::new())
+    }
+
+    /// One backend for each instruction set that this processor can run.
+    pub fn each_instruction_set() -> Vec<Self> {
+        instruction_sets().into_iter().map(Self::with).collect()
+    }
+
+    fn with(arch: Arch) -> Self {
+        Self { arch, pools: Arc::default() }
+    }
+}
+
+fn instruction_sets() -> Vec<Arch> {
+    let mut all = vec![Arch::new(), Arch::Scalar];
+    #[cfg(target_arch = "x86_64")]
+    all.splice(1..1, pulp::x86::V3::try_new().map(Arch::V3));
+    all.dedup_by_key(|arch| std::mem::discriminant(arch));
+    all
+}
+
+impl Backend for Cpu {
+    fn describe(&self) -> String {
+        let name = match self.arch {
+            #[cfg(target_arch = "x86_64")]
+            Arch::V4(_) => "AVX-512",
+            #[cfg(target_arch = "x86_64")]
+            Arch::V3(_) => "AVX2",
+            #[cfg(target_arch = "aarch64")]
+            Arch::Neon(_) => "NEON",
+            _ => "no SIMD",
+        };
+        format!("CPU ({name})")
+    }
+
+    fn store(&self, account: Arc<Account>) -> Arc<dyn Store> {
+        Arc::new(store::HostStore::new(self.arch, self.pools.clone(), account))
+    }
+}

@@ -1,0 +1,26 @@
+// The kernels' dialect, as CUDA. opencl.h defines the same names.
+
+typedef long long fs_long;
+typedef unsigned int fs_uint;
+typedef unsigned short fs_ushort;
+
+#define FS_KERNEL extern "C" __global__ __launch_bounds__(FS_THREADS) void
+// A kernel of which this many groups must fit a multiprocessor, which caps its registers.
+#define FS_KERNEL_FITTING(groups) extern "C" __global__ __launch_bounds__(FS_THREADS, groups) void
+#define FS_FUNCTION __device__ __forceinline__
+#define FS_GLOBAL
+#define FS_LOCAL
+#define FS_SHARED __shared__ __align__(16)
+#define FS_THREAD ((int)threadIdx.x)
+#define FS_GROUP ((fs_long)blockIdx.x)
+#define FS_BARRIER() __syncthreads()
+#define FS_UNROLL _Pragma("unroll")
+#define FS_INFINITY __longlong_as_double(0x7ff0000000000000LL)
+#define FS_INCREMENT(counter) atomicAdd(counter, 1u)
+
+// Loads of memory that the kernel does not write. FS_STREAM is for what it reads only once.
+#define FS_LOAD(pointer) __ldg(pointer)
+#define FS_STREAM(pointer) __ldcs(pointer)
+
+#define FS_WARP 32
+#define FS_SHUFFLE_DOWN(value, distance) __shfl_down_sync(0xffffffffu, value, distance)

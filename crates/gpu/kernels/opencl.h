@@ -1,0 +1,23 @@
+// The kernels' dialect, as OpenCL C. cuda.h explains the names.
+
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+
+typedef long fs_long;
+typedef uint fs_uint;
+typedef ushort fs_ushort;
+
+#define FS_KERNEL __kernel __attribute__((reqd_work_group_size(FS_THREADS, 1, 1))) void
+#define FS_KERNEL_FITTING(groups) FS_KERNEL
+#define FS_FUNCTION static inline __attribute__((always_inline))
+#define FS_GLOBAL __global
+#define FS_LOCAL __local
+#define FS_SHARED __local
+#define FS_THREAD ((int)get_local_id(0))
+#define FS_GROUP ((fs_long)get_group_id(0))
+#define FS_BARRIER() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
+#define FS_UNROLL _Pragma("unroll")
+#define FS_INFINITY ((double)INFINITY)
+#define FS_INCREMENT(counter) atomic_inc(counter)
+
+#define FS_LOAD(pointer) (*(pointer))
+#define FS_STREAM(pointer) (*(pointer))

@@ -1,0 +1,143 @@
+//! The CUDA driver. Its libraries are found at run time, so building needs no toolkit.
+#![allow(unsafe_code)]
+
+pub mod cache;
+mod context;
+pub mod nvrtc;
+mod stream;
+
+use std::collections::HashMap;
+use std::ffi::CString;
+use std::sync::Arc;
+
+use cudarc::driver::result::{self, device, module, occupancy};
+use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
+use firesteel_core::{Error, Result};
+use parking_lot::Mutex;
+
+use crate::driver::{Address, Driver, Kernel, Pinned, Queue};
+use crate::program::{Dialect, Program};
+use cache::KernelCache;
+use context::{Context, describe_failure};
+
+const OLDEST_DRIVER: i32 = 12_000;
+
+pub struct Cuda {
+    context: Arc<Context>,
+    name: String,
+    /// 90 for sm_90.
+    architecture: i32,
+    multiprocessors: usize,
+    /// 13000 for CUDA 13.0.
+    driver_version: i32,
+    cache: KernelCache,
+    /// Module handles. They stay loaded for the life of the process.
+    modules: Mutex<HashMap<Program, usize>>,
+}
+
+impl Cuda {
+    /// The first device that `CUDA_VISIBLE_DEVICES` leaves.
+    pub fn open() -> Result<Self> {
+        // SAFETY: loading NVIDIA's driver library has no precondition.
+        if !unsafe { sys::is_culib_present() } {
+            return Err(Error::Absent("no NVIDIA driver (libcuda.so.1) is installed".into()));
+        }
+        let failed = |cause| describe_failure("starting CUDA", cause);
+        result::init().map_err(failed)?;
+        let mut driver_version = 0;
+        // SAFETY: the pointer is to a local integer.
+        unsafe { sys::cuDriverGetVersion(&mut driver_version) }.result().map_err(failed)?;
+        if driver_version < OLDEST_DRIVER {
+            let found = version_text(driver_version);
+            return Err(Error::Device(format!(
+                "the NVIDIA driver supports CUDA {found}; install one for 12.0 or later"
+            )));
+        }
+        let device = device::get(0).map_err(failed)?;
+        // SAFETY: `device` came from the driver.
+        let attribute = |which| unsafe { device::get_attribute(device, which) }.map_err(failed);
+        let major = attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+        Ok(Self {
+            name: device::get_name(device).map_err(failed)?,
+            architecture: 10 * major + attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
+            multiprocessors: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as usize,
+            context: Context::retain(device)?,
+            driver_version,
+            cache: KernelCache::of_user(),
+            modules: Mutex::default(),
+        })
+    }
+
+    fn load(&self, program: &Program) -> Result<usize> {
+        let source = program.source(Dialect::Cuda);
+        let driver_major = self.driver_version / 1000;
+        let key = format!("sm_{} for CUDA {driver_major}\n{source}", self.architecture);
+        let cubin = self.cache.get_or_build(&key, || {
+            // A cubin loads on every driver of its compiler's major version or a later one.
+            let (major, _) = nvrtc::version()?;
+            if major > driver_major {
+                return Err(Error::Device(format!(
+                    "NVRTC {major} is newer than the driver's CUDA {driver_major}; install firesteel's \
+                     cuda{driver_major} extra in its place"
+                )));
+            }
+            nvrtc::compile(&source, self.architecture)
+        })?;
+        // SAFETY: NVRTC made this image, and the cache checked that it is whole.
+        let load = || unsafe { module::load_data(cubin.as_ptr().cast()) };
+        Ok(self.context.call("loading a kernel", load)? as usize)
+    }
+}
+
+fn version_text(version: i32) -> String {
+    format!("{}.{}", version / 1000, version % 1000 / 10)
+}
+
+impl Driver for Cuda {
+    fn describe(&self) -> String {
+        format!(
+            "{} (sm_{}, driver for CUDA {})",
+            self.name,
+            self.architecture,
+            version_text(self.driver_version)
+        )
+    }
+
+    fn fault(&self) -> Option<Error> {
+        self.context.fault()
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<Address> {
+        // SAFETY: the memory is only ever used through its address.
+        self.context.call("allocating device memory", || unsafe { result::malloc_sync(bytes) })
+    }
+
+    unsafe fn free(&self, address: Address) {
+        // SAFETY: the caller owns the allocation. cuMemFree waits for the device's running work.
+        self.context.release(|| unsafe { result::free_sync(address) });
+    }
+
+    fn pin(&self, bytes: usize) -> Result<Pinned> {
+        Ok(Box::new(stream::PinnedBytes::new(self.context.clone(), bytes)?))
+    }
+
+    fn queue(&self) -> Result<Box<dyn Queue>> {
+        Ok(Box::new(stream::CudaStream::new(self.context.clone())?))
+    }
+
+    fn kernel(&self, program: &Program, name: &str) -> Result<Kernel> {
+        let mut modules = self.modules.lock();
+        if !modules.contains_key(program) {
+            modules.insert(program.clone(), self.load(program)?);
+        }
+        let name = CString::new(name).map_err(|cause| Error::Misuse(cause.to_string()))?;
+        // SAFETY: the module is loaded in this context, and is never unloaded.
+        self.context.call("finding a kernel", || unsafe {
+            let function = module::get_function(modules[program] as sys::CUmodule, name)?;
+            let resident =
+                occupancy::max_active_block_per_multiprocessor(function, program.threads as i32, 0)?;
+            let resident_groups = resident as usize * self.multiprocessors;
+            Ok(Kernel { handle: function as usize, threads: program.threads, resident_groups })
+        })
+    }
+}

@@ -1,0 +1,86 @@
+//! NVIDIA's run-time compiler. It needs no GPU.
+
+use std::env;
+use std::ffi::{CStr, CString};
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use cudarc::nvrtc::result::{self, NvrtcError};
+use cudarc::nvrtc::sys;
+use firesteel_core::{Error, Result};
+use libloading::Library;
+
+/// Where NVRTC may be, besides the system's library path: first the folders that the `firesteel`
+/// command found in Python's packages, then a toolkit.
+fn folders() -> Vec<PathBuf> {
+    let mut folders: Vec<_> =
+        env::var_os("FIRESTEEL_CUDA_LIBRARIES").iter().flat_map(env::split_paths).collect();
+    let toolkits = env::var_os("CUDA_HOME").map(PathBuf::from).into_iter().chain(["/usr/local/cuda".into()]);
+    folders.extend(toolkits.map(|toolkit| toolkit.join("lib64")));
+    folders
+}
+
+/// Loads NVRTC and its helper by path. Later requests by name, cudarc's and NVRTC's own, then get these.
+fn preload(folder: &Path) -> Option<Vec<Library>> {
+    let files: Vec<_> = folder.read_dir().ok()?.flatten().map(|entry| entry.file_name()).collect();
+    let load = |prefix: &str| {
+        let file = files.iter().find(|file| file.to_string_lossy().starts_with(prefix))?;
+        // SAFETY: NVRTC's initialisers have no precondition.
+        unsafe { Library::new(folder.join(file)) }.ok()
+    };
+    ["libnvrtc-builtins.so.", "libnvrtc.so."].into_iter().map(load).collect()
+}
+
+fn failed(NvrtcError(code): NvrtcError) -> Error {
+    Error::Device(format!("NVRTC failed with {code:?}"))
+}
+
+/// The major and minor version of the NVRTC in use.
+pub fn version() -> Result<(i32, i32)> {
+    static PRELOADED: OnceLock<Option<Vec<Library>>> = OnceLock::new();
+    PRELOADED.get_or_init(|| folders().iter().find_map(|folder| preload(folder)));
+    // SAFETY: loading NVRTC has no precondition.
+    if !unsafe { sys::is_culib_present() } {
+        let remedy =
+            "install firesteel's cuda12 or cuda13 extra, or name its folder in FIRESTEEL_CUDA_LIBRARIES";
+        return Err(Error::Device(format!("NVRTC (libnvrtc.so.12 or .13) was not found; {remedy}")));
+    }
+    let (mut major, mut minor) = (0, 0);
+    // SAFETY: both pointers are to local integers.
+    unsafe { sys::nvrtcVersion(&mut major, &mut minor) }.result().map_err(failed)?;
+    Ok((major, minor))
+}
+
+/// Machine code for `sm_<architecture>`. PTX would not load on a driver older than this NVRTC.
+pub fn compile(source: &str, architecture: i32) -> Result<Vec<u8>> {
+    version()?;
+    let source = CString::new(source).map_err(|cause| Error::Misuse(cause.to_string()))?;
+    let program = result::create_program(&source, None).map_err(failed)?;
+    // SAFETY: the program is destroyed only after its last use, `source` outlives it, and each buffer
+    // has the size that NVRTC asked for.
+    unsafe {
+        let cubin = match result::compile_program(program, &[format!("--gpu-architecture=sm_{architecture}")])
+        {
+            Ok(()) => read_cubin(program).map_err(failed),
+            Err(NvrtcError(code)) => result::get_program_log(program).map_err(failed).and_then(|log| {
+                let log = CStr::from_ptr(log.as_ptr()).to_string_lossy();
+                Err(Error::Device(format!("NVRTC could not compile for sm_{architecture} ({code:?}): {log}")))
+            }),
+        };
+        result::destroy_program(program).map_err(failed)?;
+        cubin
+    }
+}
+
+/// # Safety
+/// `program` is alive and compiled.
+unsafe fn read_cubin(program: sys::nvrtcProgram) -> std::result::Result<Vec<u8>, NvrtcError> {
+    let mut size = 0;
+    // SAFETY: the buffer has the size that NVRTC reports.
+    unsafe {
+        sys::nvrtcGetCUBINSize(program, &mut size).result()?;
+        let mut cubin = vec![0u8; size];
+        sys::nvrtcGetCUBIN(program, cubin.as_mut_ptr().cast()).result()?;
+        Ok(cubin)
+    }
+}

@@ -1,0 +1,67 @@
+//! All that the backend asks of a GPU API. Device memory is one flat address space, so a table of
+//! addresses lets a single launch cover every block.
+#![allow(unsafe_code)]
+
+use std::ops::DerefMut;
+
+use firesteel_core::{Error, Result};
+
+use crate::program::Program;
+
+pub type Address = u64;
+
+/// Page-locked host memory, 8-byte aligned and initialised.
+pub type Pinned = Box<dyn DerefMut<Target = [u8]> + Send>;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Arg {
+    Pointer(Address),
+    Long(usize),
+}
+
+/// A loaded kernel, valid for as long as its driver.
+#[derive(Clone, Copy, Debug)]
+pub struct Kernel {
+    pub handle: usize,
+    pub threads: usize,
+    /// How many groups of it the whole device runs at once.
+    pub resident_groups: usize,
+}
+
+pub trait Driver: Send + Sync {
+    fn describe(&self) -> String;
+
+    /// The error that left the device unusable, if there was one.
+    fn fault(&self) -> Option<Error>;
+
+    /// Aligned to 256 bytes.
+    fn allocate(&self, bytes: usize) -> Result<Address>;
+
+    /// Waits for work that may still use the memory.
+    ///
+    /// # Safety
+    /// `address` came from `allocate`, and nothing enqueued later uses it.
+    unsafe fn free(&self, address: Address);
+
+    fn pin(&self, bytes: usize) -> Result<Pinned>;
+
+    fn queue(&self) -> Result<Box<dyn Queue>>;
+
+    /// Compiles `program` if that has not happened yet.
+    fn kernel(&self, program: &Program, name: &str) -> Result<Kernel>;
+}
+
+/// Runs commands in order, beside the host.
+///
+/// # Safety
+/// For each command, the device memory that it touches is allocated, and the host memory stays
+/// alive and untouched until `finish` has returned.
+#[allow(clippy::missing_safety_doc)]
+pub trait Queue: Send {
+    unsafe fn upload(&self, to: Address, from: &[u8]) -> Result<()>;
+    unsafe fn download(&self, to: &mut [u8], from: Address) -> Result<()>;
+    unsafe fn zero(&self, at: Address, bytes: usize) -> Result<()>;
+    /// `args` must also match the kernel's parameters.
+    unsafe fn launch(&self, kernel: Kernel, groups: usize, args: &[Arg]) -> Result<()>;
+    fn finish(&self) -> Result<()>;
+}

@@ -1,0 +1,53 @@
+//! Kernel sources, and their variants.
+
+use std::fmt::Write;
+
+use firesteel_core::LN_SMALLEST_PROBABILITY;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Dialect {
+    Cuda,
+    OpenCl,
+}
+
+/// One file of `kernels/` with values for its macros.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Program {
+    pub file: &'static str,
+    pub body: &'static str,
+    pub threads: usize,
+    pub defines: Vec<(&'static str, usize)>,
+}
+
+macro_rules! program {
+    ($file:literal, $threads:expr $(, $name:ident = $value:expr)* $(,)?) => {
+        $crate::program::Program {
+            file: $file,
+            body: include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/kernels/", $file)),
+            threads: $threads,
+            defines: vec![$((stringify!($name), $value)),*],
+        }
+    };
+}
+pub(crate) use program;
+
+impl Program {
+    /// Every variant that the backend can ask for.
+    pub fn all() -> Vec<Self> {
+        crate::passes::programs()
+    }
+
+    pub fn source(&self, dialect: Dialect) -> String {
+        let mut text = format!("#define FS_LN_SMALLEST_PROBABILITY ({LN_SMALLEST_PROBABILITY:?})\n");
+        for (name, value) in [("FS_THREADS", self.threads)].iter().chain(&self.defines) {
+            writeln!(text, "#define {name} {value}").expect("a string accepts all text");
+        }
+        let prelude = match dialect {
+            Dialect::Cuda => include_str!("../kernels/cuda.h"),
+            Dialect::OpenCl => include_str!("../kernels/opencl.h"),
+        };
+        // `#line` makes the compiler's messages point into the files.
+        let (common, file, body) = (include_str!("../kernels/common.h"), self.file, self.body);
+        format!("{text}{prelude}#line 1 \"common.h\"\n{common}#line 1 \"{file}\"\n{body}")
+    }
+}
