@@ -25,7 +25,9 @@ class EngineRows:
         self._door.gradient.restype = ctypes.c_double
         self._door.release.restype = ctypes.c_size_t
         dense = isinstance(x, np.ndarray)
-        arrays = (x, None, None) if dense else (x.data, x.indptr.astype(np.uint64), x.indices.astype(np.uint32))
+        arrays = (
+            (x, None, None) if dense else (x.data, x.indptr.astype(np.uint64), x.indices.astype(np.uint32))
+        )
         sizes = map(ctypes.c_size_t, x.shape)
         table = self._door.load(backend.encode(), *sizes, *map(_address, arrays), _address(labels))
         self._table = ctypes.c_void_p(table)
@@ -34,7 +36,9 @@ class EngineRows:
         """Fills `result` with the gradient and then the loss. Returns the seconds spent in kernels."""
         cols, width = ctypes.c_size_t(len(coefficients) - 1), ctypes.c_size_t(coefficients[0].size)
         threads = ctypes.c_size_t(len(os.sched_getaffinity(0)))
-        return float(self._door.gradient(self._table, cols, width, _address(coefficients), threads, _address(result)))
+        return float(
+            self._door.gradient(self._table, cols, width, _address(coefficients), threads, _address(result))
+        )
 
     def release(self) -> int:
         """Frees the rows, and returns the most bytes that the engine held for them."""

@@ -3,35 +3,18 @@
 import argparse
 import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from statistics import median
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 
+from cases import SPARSE, Case, M
 from engine import Doubles, EngineRows
 from peers import Peer, cpu_peers, gpu_peers, memory_copy
 
 REPEATS = 5
 PASSES_PER_REPEAT = {"cuda": 10, "cpu": 2}
-
-
-@dataclass(frozen=True)
-class Case:
-    rows: int
-    cols: int
-    classes: int = 2
-    entries: int | None = None
-    """Per row, if sparse."""
-
-    def __str__(self) -> str:
-        sparse = f", {self.entries} a row" if self.entries else ""
-        return f"{self.rows:,} x {self.cols:,}{sparse}, {self.classes} classes"
-
-
-M = 1_000_000
-SPARSE = Case(M, M, entries=50)
 CASES = {
     "cuda": {
         "narrow": Case(32 * M, 15),
@@ -65,7 +48,9 @@ def sparse_rows(case: Case, entries: int, rng: np.random.Generator) -> Any:
     ranks = np.maximum.accumulate(ranks - steps, axis=1) + steps
     indices = np.sort(rng.permutation(case.cols).astype(np.int32)[ranks], axis=1).ravel()
     offsets = np.arange(case.rows + 1, dtype=np.int32) * entries
-    return scipy.sparse.csr_matrix((rng.standard_normal(len(indices)), indices, offsets), (case.rows, case.cols))
+    return scipy.sparse.csr_matrix(
+        (rng.standard_normal(len(indices)), indices, offsets), (case.rows, case.cols)
+    )
 
 
 def time_peer(peer: Peer, passes: int) -> float:
@@ -91,17 +76,20 @@ def run_case(backend: str, case: Case, copy_rate: float) -> None:
     engine, result = EngineRows(backend, x, labels), np.empty(coefficients.size + 1)
     call = time_peer(Peer("firesteel", lambda: engine.gradient(coefficients, result)), passes)
     kernels = median(engine.gradient(coefficients, result) for _ in range(REPEATS * passes))
-    own_bytes = case.rows * (8 + (12 * case.entries if case.entries else 8 * case.cols))
-    rate = own_bytes / kernels
-    print(f"\n{case}: the engine holds {engine.release() / own_bytes:.2f}x the rows' bytes")
-    print(f"  {'firesteel':32}{kernels * 1e3:9.3f} ms  {rate / 1e9:.1f} GB/s, {rate / copy_rate:.0%} of the copy")
+    rate = case.own_bytes / kernels
+    print(f"\n{case}: the engine holds {engine.release() / case.own_bytes:.2f}x the rows' bytes")
+    print(
+        f"  {'firesteel':32}{kernels * 1e3:9.3f} ms  {rate / 1e9:.1f} GB/s, {rate / copy_rate:.0%} of the copy"
+    )
     print(f"  {'  with vectors in and out':32}{call * 1e3:9.3f} ms")
 
     slopes = result[:-1].reshape(shape)[:-1]
     for peer in (gpu_peers if backend == "cuda" else cpu_peers)(x, targets, coefficients):
         seconds = time_peer(peer, passes)
         error = np.linalg.norm(peer.to_host(peer.run()[0]) - slopes) / np.linalg.norm(slopes)
-        print(f"  {peer.name:32}{seconds * 1e3:9.3f} ms  {seconds / kernels:.2f}x ours, differs by {error:.0e}")
+        print(
+            f"  {peer.name:32}{seconds * 1e3:9.3f} ms  {seconds / kernels:.2f}x ours, differs by {error:.0e}"
+        )
         if not error < 1e-10:
             raise SystemExit(f"{peer.name} and firesteel disagree")
 

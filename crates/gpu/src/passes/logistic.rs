@@ -48,7 +48,7 @@ const TILINGS: [Tiling; 18] = [
     tiling(256, 256, 3, 4, 2, true),
     tiling(256, 256, 4, 4, 2, true),
     tiling(512, 512, 4, 4, 1, true),
-    tiling(512, 512, 8, 2, 1, false),
+    tiling(256, 256, 16, 2, 1, true),
 ];
 
 /// A wider row and its gradient do not fit a group's registers.

@@ -1,0 +1,60 @@
+PYTHON ?= python3
+# For the benchmarks: cpu or cuda.
+BACKEND ?= cpu
+
+VENV := $(CURDIR)/.venv
+export PATH := $(VENV)/bin:$(PATH)
+SITE = $(shell "$(VENV)/bin/python" -c "import sysconfig; print(sysconfig.get_path('purelib'))")
+MAVEN := mvn --batch-mode --quiet --file spark/pom.xml
+SOURCES := Cargo.toml Cargo.lock pyproject.toml hatch_build.py spark/pom.xml \
+	$(shell find crates spark/src python -type f -not -name '*.pyc' -not -path '*/tests/*')
+
+.PHONY: demo test lint format conformance benchmark benchmark-passes benchmark-cold-start
+
+demo: .venv/installed
+	.venv/bin/python examples/demo.py
+
+test: lint
+	FIRESTEEL_CUDA_LIBRARIES="$(SITE)/nvidia/cu13/lib" cargo test --release --locked
+	.venv/bin/pytest
+
+lint: .venv/installed
+	cargo fmt --check
+	cargo clippy --all-targets --locked -- --deny warnings
+	$(MAVEN) spotless:check
+	.venv/bin/ruff format --check
+	.venv/bin/ruff check
+	.venv/bin/mypy
+
+format: .venv/tools
+	cargo fmt
+	$(MAVEN) spotless:apply
+	.venv/bin/ruff check --fix-only
+	.venv/bin/ruff format
+
+conformance: .venv/installed
+	.venv/bin/pytest -m conformance
+
+benchmark: .venv/installed target/benchmarks/Data.class
+	.venv/bin/python benchmarks/fits.py --backend $(BACKEND)
+
+benchmark-passes: .venv/tools
+	cargo build --release --locked --package firesteel-benchmark-door
+	.venv/bin/python benchmarks/passes.py --backend $(BACKEND)
+
+benchmark-cold-start: .venv/installed target/benchmarks/Data.class
+	.venv/bin/python benchmarks/cold_start.py
+
+.venv/tools: requirements-dev.txt
+	$(PYTHON) -m venv .venv
+	.venv/bin/pip install --quiet --requirement requirements-dev.txt
+	touch $@
+
+# Everything runs against the installed wheel. Building it also compiles Scala with fatal warnings.
+.venv/installed: .venv/tools $(SOURCES)
+	@echo "Building and installing firesteel. The first build takes a few minutes."
+	.venv/bin/pip install --quiet --no-build-isolation .
+	touch $@
+
+target/benchmarks/Data.class: benchmarks/Data.java .venv/tools
+	javac -proc:none -cp "$(SITE)/pyspark/jars/*" -d $(@D) $<

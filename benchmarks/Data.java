@@ -1,0 +1,82 @@
+import java.util.Arrays;
+import java.util.Random;
+import java.util.SplittableRandom;
+import org.apache.spark.ml.linalg.SQLDataTypes;
+import org.apache.spark.ml.linalg.Vectors;
+import org.apache.spark.sql.*;
+import org.apache.spark.sql.catalyst.expressions.UnsafeRow;
+import org.apache.spark.sql.types.StructType;
+import org.apache.spark.api.java.function.MapFunction;
+import org.apache.spark.unsafe.Platform;
+
+/** The rows of fits.py, made in the JVM since Python would take minutes, and the scan that is their floor. */
+public final class Data {
+  /** Labels are drawn from a seeded linear model. `entries` is 0 for dense rows. */
+  public static Dataset<Row> frame(SparkSession spark, long rows, int cols, int classes, int entries, int partitions) {
+    StructType schema = new StructType().add("features", SQLDataTypes.VectorType()).add("label", "double");
+    MapFunction<Long, Row> draw = new Draw(cols, classes, entries);
+    return spark.range(0, rows, 1, partitions).map(draw, Encoders.row(schema));
+  }
+
+  private static final class Draw implements MapFunction<Long, Row> {
+    private final int cols, classes, entries;
+    private transient double[] model;
+
+    Draw(int cols, int classes, int entries) {
+      this.cols = cols;
+      this.classes = classes;
+      this.entries = entries;
+    }
+
+    @Override
+    public Row call(Long id) {
+      if (model == null) {
+        Random random = new Random(1);
+        model = new double[cols * classes];
+        Arrays.setAll(model, at -> random.nextGaussian() / Math.sqrt(entries > 0 ? entries : cols));
+      }
+      SplittableRandom random = new SplittableRandom(id).split();
+      int[] indices = entries > 0 ? skewedIndices(random) : null;
+      double[] values = new double[entries > 0 ? entries : cols];
+      // Standard normal. Dense neighbours correlate at 0.9.
+      double kept = entries > 0 ? 0 : 0.9;
+      values[0] = random.nextGaussian();
+      for (int at = 1; at < values.length; at++) {
+        values[at] = kept * values[at - 1] + Math.sqrt(1 - kept * kept) * random.nextGaussian();
+      }
+      // The largest of the margins plus Gumbel noise is a draw from their softmax.
+      double label = 0, best = Double.NEGATIVE_INFINITY;
+      for (int k = 0; k < classes; k++) {
+        double score = -Math.log(random.nextExponential());
+        for (int at = 0; at < values.length; at++) {
+          score += values[at] * model[k * cols + (indices == null ? at : indices[at])];
+        }
+        if (score > best) {
+          best = score;
+          label = k;
+        }
+      }
+      return RowFactory.create(indices == null ? Vectors.dense(values) : Vectors.sparse(cols, indices, values), label);
+    }
+
+    /** Column popularity follows Zipf's law, and popular columns are scattered, as hashed words are. */
+    private int[] skewedIndices(SplittableRandom random) {
+      return random.doubles().mapToInt(u -> (int) ((long) Math.pow(cols, u) * 2_654_435_761L % cols))
+          .distinct().limit(entries).sorted().toArray();
+    }
+  }
+
+  /** Copies every row off the heap once, into a buffer that stays in the cache. No fit can beat this. */
+  public static void scan(Dataset<Row> frame) {
+    frame.select("features", "label").queryExecution().toRdd().toJavaRDD().foreachPartition(rows -> {
+      long size = 2 << 20, buffer = Platform.allocateMemory(size), used = 0;
+      while (rows.hasNext()) {
+        UnsafeRow row = (UnsafeRow) rows.next();
+        if (used + row.getSizeInBytes() > size) used = 0;
+        Platform.copyMemory(row.getBaseObject(), row.getBaseOffset(), null, buffer + used, row.getSizeInBytes());
+        used += row.getSizeInBytes();
+      }
+      Platform.freeMemory(buffer);
+    });
+  }
+}

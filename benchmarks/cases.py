@@ -1,0 +1,26 @@
+"""The shape of a benchmark's data."""
+
+from dataclasses import dataclass
+
+M = 1_000_000
+
+
+@dataclass(frozen=True)
+class Case:
+    rows: int
+    cols: int
+    classes: int = 2
+    entries: int | None = None
+    """Per row, if sparse."""
+
+    def __str__(self) -> str:
+        sparse = f", {self.entries} a row" if self.entries else ""
+        return f"{self.rows:,} x {self.cols:,}{sparse}, {self.classes} classes"
+
+    @property
+    def own_bytes(self) -> int:
+        """Values, sparse indices and labels."""
+        return self.rows * (8 + (12 * self.entries if self.entries else 8 * self.cols))
+
+
+SPARSE = Case(M, M, entries=50)

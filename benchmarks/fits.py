@@ -1,0 +1,165 @@
+"""Times whole fits on stock Spark and with firesteel, on the same cached rows in one warm JVM."""
+
+import argparse
+import os
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import numpy as np
+from pyspark.ml.classification import LogisticRegression, LogisticRegressionModel
+from pyspark.sql import DataFrame, SparkSession
+
+import firesteel
+from cases import SPARSE, Case, M
+
+CORES = len(os.sched_getaffinity(0))
+DATA_CLASSES = Path(__file__).parents[1] / "target/benchmarks"
+
+
+def cases(backend: str) -> dict[str, Case]:
+    rows = M if backend == "cuda" else M // 5
+    return {
+        "tiny": Case(100, 10),
+        "small": Case(M, 10),
+        "narrow": Case(2 * M, 15),
+        "wide": Case(rows, 1000),
+        "softmax": Case(rows, 128, classes=10),
+        "sparse": SPARSE,
+    }
+
+
+def timed(action: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    action()
+    return time.perf_counter() - start
+
+
+@dataclass(frozen=True)
+class Fit:
+    seconds: float
+    model: LogisticRegressionModel
+    record: dict[str, Any]
+
+    @property
+    def objective(self) -> float:
+        return self.model.summary.objectiveHistory[-1]
+
+    @property
+    def parameters(self) -> Any:
+        return np.append(self.model.coefficientMatrix.toArray(), self.model.interceptVector.toArray())
+
+
+class Bench:
+    def __init__(self, backend: str, memory: str) -> None:
+        # Stock gets its best BLAS: the system's native one, one thread per task, else the JVM's vectors.
+        os.environ["OPENBLAS_NUM_THREADS"] = "1"
+        builder = SparkSession.builder.master(f"local[{CORES}]").config(
+            map={
+                "spark.driver.memory": memory,
+                "spark.driver.maxResultSize": "0",
+                "spark.driver.extraClassPath": str(DATA_CLASSES),
+                "spark.driver.extraJavaOptions": "--add-modules=jdk.incubator.vector",
+                "spark.log.level": "ERROR",
+                "spark.ui.showConsoleProgress": "false",
+                "spark.firesteel.strict": "true",
+            }
+        )
+        self.spark = firesteel.enable(builder).getOrCreate()
+        self.jvm: Any = self.spark._jvm
+        self.backend = backend
+
+    def frame(self, case: Case) -> DataFrame:
+        shape = case.rows, case.cols, case.classes, case.entries or 0, 2 * CORES
+        frame = DataFrame(self.jvm.Data.frame(self.spark._jsparkSession, *shape), self.spark).cache()
+        frame.count()
+        return frame
+
+    def fit(self, frame: DataFrame, backend: str, iterations: int = 200) -> Fit:
+        self.spark.conf.set("spark.firesteel.backend", backend)
+        estimator, start = LogisticRegression(regParam=1e-5, maxIter=iterations), time.perf_counter()
+        model = estimator.fit(frame)
+        return Fit(time.perf_counter() - start, model, firesteel.report(self.spark)[-1])
+
+    def warm_up(self, case: Case, with_stock: bool) -> None:
+        """Lets the JVM compile both sides' loops, and the engine its kernels, on other rows."""
+        frame = self.frame(
+            replace(case, rows=min(case.rows // 10 + 100, 20 * M // (case.entries or case.cols)))
+        )
+        if with_stock:
+            self.fit(frame, "off", iterations=10)
+        for _ in range(3):
+            self.fit(frame, self.backend, iterations=10)
+            self.jvm.Data.scan(frame._jdf)
+        frame.unpersist(blocking=True)
+
+    def compare(self, case: Case, with_stock: bool) -> None:
+        self.warm_up(case, with_stock)
+        frame = self.frame(case)
+        # Neither side should pay for the garbage of making the rows.
+        self.jvm.System.gc()
+        ours = self.fit(frame, self.backend)
+        again = [self.fit(frame, self.backend).seconds for _ in range(0 if case.entries else 2)]
+        scan = median(timed(lambda: self.jvm.Data.scan(frame._jdf)) for _ in range(3))
+        phases = ", ".join(f"{phase} {seconds:.3f}" for phase, seconds in ours.record["seconds"].items())
+        print(f"\n{case}, on {ours.record['device']}")
+        print(f"  firesteel {ours.seconds:8.3f} s  {ours.record['rounds']} rounds: {phases}")
+        if again:
+            print(f"  again     {median(again):8.3f} s")
+        print(f"  scan      {scan:8.3f} s")
+        print(f"  memory    {ours.record['peak_bytes'] / case.own_bytes:8.2f} x the rows' bytes", flush=True)
+        if with_stock:
+            self.jvm.System.gc()
+            self.check(self.fit(frame, "off"), ours)
+        frame.unpersist(blocking=True)
+
+    @staticmethod
+    def check(stock: Fit, ours: Fit) -> None:
+        steps = [fit.model.summary.totalIterations for fit in (stock, ours)]
+        difference = np.abs(stock.parameters - ours.parameters).max() / max(1, np.abs(stock.parameters).max())
+        gap = abs(stock.objective - ours.objective)
+        print(f"  stock     {stock.seconds:8.3f} s  {steps[0]} iterations, ours {steps[1]}")
+        print(
+            f"  ratio     {stock.seconds / ours.seconds:8.1f} x  coefficients differ by {difference:.0e}, ",
+            end="",
+        )
+        print(f"objectives by {gap:.0e}", flush=True)
+        if not (difference < 1e-6 and gap < 1e-8):
+            raise SystemExit("stock Spark and firesteel disagree")
+
+    def scaling(self) -> None:
+        """Ten times the rows, for the same number of iterations."""
+        seconds = []
+        for case in (Case(M // 10, 128), Case(M, 128)):
+            self.warm_up(case, with_stock=False)
+            frame = self.frame(case)
+            seconds.append(median(self.fit(frame, self.backend, iterations=20).seconds for _ in range(3)))
+            frame.unpersist(blocking=True)
+        print(f"\n100,000 and 1,000,000 rows of 128: {seconds[0]:.3f} s and {seconds[1]:.3f} s", end="")
+        print(f", {seconds[1] / seconds[0]:.1f} times as long", flush=True)
+
+
+def main() -> None:
+    names = [*cases("cpu"), "scaling"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--backend", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--cases", nargs="+", choices=names, default=names)
+    parser.add_argument("--no-stock", action="store_true", help="time only firesteel")
+    args = parser.parse_args()
+    # Room for the cached rows and for stock's scaled copy of them.
+    bench = Bench(args.backend, memory="64g" if args.backend == "cuda" else "12g")
+    blas = bench.jvm.org.apache.spark.ml.linalg.BLAS.nativeBLAS().getClass().getSimpleName()
+    print(f"Spark {bench.spark.version} on {CORES} cores, with {blas}")
+    for name in args.cases:
+        if name == "scaling":
+            bench.scaling()
+        else:
+            bench.compare(cases(args.backend)[name], with_stock=not args.no_stock)
+    bench.spark.stop()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,3 @@
+from firesteel.cli import main
+
+main()

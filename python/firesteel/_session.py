@@ -1,0 +1,57 @@
+"""firesteel from inside a PySpark program."""
+
+from __future__ import annotations
+
+import json
+import os
+from typing import TYPE_CHECKING, Any
+
+from firesteel._launch import JAR, agent_environment
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+
+def enable(builder: SparkSession.Builder) -> SparkSession.Builder:
+    """Switches firesteel on for the session that `builder` will create, and returns the builder."""
+    from pyspark import SparkContext
+
+    if SparkContext._active_spark_context is not None:
+        if not _is_running(SparkContext._jvm):
+            raise RuntimeError(
+                "A SparkContext is already running without firesteel, and a plugin can only start with "
+                "its context. Call spark.stop() before firesteel.enable()."
+            )
+    elif SparkContext._jvm is not None or "PYSPARK_GATEWAY_PORT" in os.environ:
+        # The JVM is there already: under spark-submit, or left from a session that was stopped.
+        SparkContext._ensure_initialized()
+        _add_to_running(SparkContext._jvm)
+    else:
+        os.environ.update(agent_environment(on_request=True))
+    return builder.config("spark.firesteel.enabled", "true")
+
+
+def report(spark: SparkSession) -> list[dict[str, Any]]:
+    """One record for each call that firesteel has seen in this application, oldest first."""
+    jvm = getattr(spark, "_jvm", None) if type(spark).__module__ == "pyspark.sql.session" else None
+    if jvm is None:
+        raise RuntimeError("Over Spark Connect, set spark.firesteel.reportFile on the server instead.")
+    if not _is_running(jvm):
+        raise RuntimeError(
+            "firesteel is not on in this session. Use `firesteel submit` or firesteel.enable()."
+        )
+    records: list[dict[str, Any]] = json.loads(jvm.firesteel.spark.Application.reportJson())
+    return records
+
+
+def _is_running(jvm: Any) -> bool:
+    from py4j.java_gateway import JavaClass
+
+    application = jvm.firesteel.spark.Application
+    return isinstance(application, JavaClass) and bool(application.isRunning())
+
+
+def _add_to_running(jvm: Any) -> None:
+    # spark-submit runs every program under a class loader to which jars can be added.
+    jvm.Thread.currentThread().getContextClassLoader().addURL(jvm.java.net.URL(JAR.as_uri()))
+    jvm.firesteel.spark.Launch.install(True)

@@ -1,0 +1,54 @@
+package firesteel.engine;
+
+import java.io.IOException;
+import java.io.InputStream;
+import java.nio.file.Files;
+import java.nio.file.Path;
+
+/** Loads the engine out of the jar. */
+public final class NativeLibrary {
+  private static boolean loaded;
+  private static String failure;
+
+  private NativeLibrary() {}
+
+  public static synchronized boolean isLoaded() {
+    return loaded;
+  }
+
+  /** Tries once. Throws an {@link EngineException} with that attempt's reason on every call. */
+  public static synchronized void load() {
+    if (!loaded && failure == null) {
+      try {
+        unpackAndLoad();
+        loaded = true;
+      } catch (IOException | LinkageError | RuntimeException cause) {
+        failure = "the engine's native library did not load: " + cause;
+      }
+    }
+    if (!loaded) {
+      throw new EngineException(failure);
+    }
+  }
+
+  private static void unpackAndLoad() throws IOException {
+    String platform = System.getProperty("os.name") + "-" + System.getProperty("os.arch");
+    String name = System.mapLibraryName("firesteel");
+    String resource = "/firesteel/native/" + platform + "/" + name;
+    try (InputStream library = NativeLibrary.class.getResourceAsStream(resource)) {
+      if (library == null) {
+        throw new IOException("this jar was not built for " + platform);
+      }
+      // A private folder of its own, so that JVMs on one host do not meet.
+      Path folder = Files.createTempDirectory("firesteel");
+      Path file = folder.resolve(name);
+      try {
+        Files.copy(library, file);
+        System.load(file.toAbsolutePath().toString());
+      } finally {
+        Files.deleteIfExists(file);
+        Files.delete(folder);
+      }
+    }
+  }
+}

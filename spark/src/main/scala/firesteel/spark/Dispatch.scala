@@ -1,0 +1,76 @@
+package firesteel.spark
+
+import org.apache.spark.sql.Dataset
+
+import firesteel.spark.Obstacle.{BadInput, Declined, GpuFailed, NoBackend}
+import firesteel.spark.seam.Invocation
+
+/** Does a seam's work on the engine, or throws an `Obstacle`. It may be run again, on another backend. */
+trait Adapter {
+  def run(invocation: Invocation, call: Call): AnyRef
+}
+
+/** Decides where a call runs: GPU, then CPU, then stock Spark. It logs and records the outcome. */
+object Dispatch {
+
+  /** For a seam whose first argument is the data set. Null, and so stock, where the plugin is off. */
+  def apply(operation: String, adapter: => Adapter, invocation: Invocation): AnyRef =
+    Application.current.map { application =>
+      val conf = invocation.argument[Dataset[_]](0).sparkSession.conf.getAll
+      val call = new Call(operation, application, application.settings(conf))
+      try call.time("other")(route(call, adapter, invocation))
+      finally application.report.add(call)
+    }.orNull
+
+  private def route(call: Call, adapter: => Adapter, invocation: Invocation): AnyRef =
+    if (call.settings.backend == Settings.Off) {
+      call.reasons += "spark.firesteel.backend is off"
+      inStock(call, invocation)
+    } else
+      attempt(call, adapter, invocation) match {
+        case Right(result) =>
+          announce(call, s"ran on ${call.device.getOrElse(call.backend)}")
+          result
+        case Left(obstacle) =>
+          call.reasons += obstacle.reason
+          call.deservesWarning = true
+          call.backend = Call.Stock
+          call.device = None
+          recover(call, obstacle, adapter, invocation)
+      }
+
+  private def attempt(call: Call, adapter: => Adapter, invocation: Invocation): Either[Obstacle, AnyRef] =
+    try Right(adapter.run(invocation, call))
+    catch {
+      case obstacle: Obstacle => Left(obstacle)
+      case cause: LinkageError => Left(Declined(s"this Spark lacks an internal that firesteel uses: $cause"))
+    }
+
+  private def recover(call: Call, obstacle: Obstacle, adapter: => Adapter, invocation: Invocation): AnyRef =
+    obstacle match {
+      case NoBackend(reason) =>
+        throw new UnsupportedOperationException(
+          s"spark.firesteel.backend is ${call.settings.backend}, but $reason"
+        )
+      case GpuFailed(_) if call.settings.backend == Settings.Auto =>
+        call.settings = call.settings.copy(backend = Settings.Cpu)
+        route(call, adapter, invocation)
+      case _ if !call.settings.strict => inStock(call, invocation)
+      case _ =>
+        // Bad input fails as it does in Spark, in strict mode too.
+        if (obstacle.isInstanceOf[BadInput]) inStock(call, invocation)
+        throw new UnsupportedOperationException(
+          s"spark.firesteel.strict is on, and ${call.operation} would run in stock Spark: ${call.reason.mkString}"
+        )
+    }
+
+  private def inStock(call: Call, invocation: Invocation): AnyRef = {
+    announce(call, "runs in stock Spark")
+    call.time("stock")(invocation.stock())
+  }
+
+  private def announce(call: Call, where: String): Unit = {
+    val line = s"${call.operation} $where${call.reason.fold("")(": " + _)}"
+    if (call.deservesWarning) Log.warn(line) else Log.info(line)
+  }
+}

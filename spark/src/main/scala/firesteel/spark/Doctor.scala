@@ -1,0 +1,58 @@
+package firesteel.spark
+
+import firesteel.engine.{EngineException, Native, NativeLibrary}
+import firesteel.spark.seam.Patcher
+
+/** `firesteel doctor`: what this machine offers the engine. Exits with 1 if something needs mending. */
+object Doctor {
+  private val Fine = "ok"
+  private val Missing = "absent"
+  private val Broken = "FAILED"
+
+  def main(arguments: Array[String]): Unit = {
+    val platform = Seq(
+      check("Java")(s"${Runtime.version} in ${System.getProperty("java.home")}"),
+      check("Spark") {
+        val (version, misfits) = (org.apache.spark.SPARK_VERSION, Patcher.check(Seams.all))
+        if (misfits.isEmpty) version
+        else throw new EngineException(s"$version: ${misfits.mkString("; ")}; use Spark 4.3")
+      },
+      check("Engine") {
+        NativeLibrary.load()
+        "the native library loads"
+      }
+    )
+    val devices = if (NativeLibrary.isLoaded) checkDevices() else Nil
+    if ((platform ++ devices).contains(Broken)) sys.exit(1)
+  }
+
+  private def checkDevices(): Seq[String] = {
+    val (cpu, cuda) = (checkBackend("CPU", Settings.Cpu), checkBackend("CUDA", Settings.Cuda))
+    // Without a GPU these two are not needed.
+    val otherwise = if (cuda == Missing) Missing else Broken
+    val tools =
+      Seq(check("NVRTC", otherwise)(Native.compiler()), check("Cache", otherwise)(Native.kernelCache()))
+    println(
+      if (cuda == Fine) "Fits will run on the GPU."
+      else "Fits will run on the CPU. A GPU needs an NVIDIA driver for CUDA 12 or later, and NVRTC."
+    )
+    cpu +: cuda +: tools
+  }
+
+  private def checkBackend(title: String, backend: String): String = check(title) {
+    val device = Native.open(backend)
+    Native.selfTest(backend)
+    s"$device; self-test passed"
+  }
+
+  private def check(title: String, onFailure: String = Broken)(finding: => String): String = {
+    val (verdict, text) =
+      try (Fine, finding)
+      catch {
+        case cause: EngineException.Absent => (Missing, cause.getMessage)
+        case cause: EngineException => (onFailure, cause.getMessage)
+      }
+    println(f"$title%-8s$verdict%-8s$text")
+    verdict
+  }
+}

@@ -1,0 +1,14 @@
+package firesteel.spark
+
+import org.slf4j.LoggerFactory
+
+private[spark] object Log {
+  private val logger = LoggerFactory.getLogger("firesteel")
+
+  def info(message: String): Unit = logger.info(oneLine(message))
+
+  def warn(message: String): Unit = logger.warn(oneLine(message))
+
+  /** A reason may hold a compiler's log, or a user's text. */
+  private def oneLine(message: String): String = message.replaceAll("\\s*\\R\\s*", " ")
+}

@@ -1,0 +1,96 @@
+package firesteel.spark.seam
+
+import java.lang.instrument.{ClassFileTransformer, Instrumentation}
+import java.lang.invoke.MethodHandles
+import java.security.ProtectionDomain
+import java.util.function.BiFunction
+
+import scala.collection.concurrent.TrieMap
+import scala.util.Using
+
+import org.apache.spark.Partition
+import org.apache.xbean.asm9.Type
+
+/** Puts seams into Spark's classes. They stay for the life of the JVM. */
+object Patcher {
+  private val sparkLoader = classOf[Partition].getClassLoader
+  private val installed = TrieMap.empty[String, Seam]
+
+  /** Set while a hook calls the method again, to reach its stock body. */
+  private val bypass = ThreadLocal.withInitial[Boolean](() => false)
+
+  /** Returns a sentence for each class that stays as it is. */
+  def install(seams: Seq[Seam]): Seq[String] = synchronized {
+    eachClass(seams.filterNot(seam => installed.contains(seam.id))) { (ofClass, patched) =>
+      bridge
+      if (!defineFirst(ofClass.head, patched)) retransform(ofClass, LateAgent.instrumentation())
+      installed ++= ofClass.map(seam => seam.id -> seam)
+    }
+  }
+
+  /** As `install`, but only tries the patches on Spark's bytecode. */
+  def check(seams: Seq[Seam]): Seq[String] = eachClass(seams)((_, _) => ())
+
+  private def eachClass(seams: Seq[Seam])(use: (Seq[Seam], Array[Byte]) => Unit): Seq[String] =
+    seams.groupBy(_.owner).toSeq.flatMap { case (owner, ofClass) =>
+      try {
+        val file = Option(sparkLoader.getResourceAsStream(owner.replace('.', '/') + ".class"))
+        val original =
+          Using.resource(file.getOrElse(throw new ClassNotFoundException(owner)))(_.readAllBytes())
+        use(ofClass, Bytecode.patch(original, ofClass))
+        None
+      } catch {
+        case cause @ (_: Exception | _: LinkageError) =>
+          Some(s"cannot hook ${ofClass.mkString(", ")}: $cause")
+      }
+    }
+
+  private def lookupIn(neighbour: Class[_]): MethodHandles.Lookup =
+    MethodHandles.privateLookupIn(neighbour, MethodHandles.lookup())
+
+  private lazy val bridge: Unit = {
+    val hook: BiFunction[String, Array[AnyRef], AnyRef] = answer(_, _)
+    val bridgeClass: Class[_] =
+      try lookupIn(classOf[Partition]).defineClass(Bytecode.bridge)
+      catch { case _: LinkageError => sparkLoader.loadClass(Bytecode.BridgeName) }
+    bridgeClass.getField(Bytecode.BridgeField).set(null, hook)
+  }
+
+  /** Defines the patched class before Spark loads its own. False if that is too late. */
+  private def defineFirst(seam: Seam, patched: Array[Byte]): Boolean = {
+    val neighbour = sparkLoader.loadClass(seam.owner.take(seam.owner.lastIndexOf('.') + 1) + seam.neighbour)
+    try lookupIn(neighbour).defineClass(patched) != null
+    catch { case _: LinkageError => false }
+  }
+
+  private def retransform(seams: Seq[Seam], instrumentation: Instrumentation): Unit = {
+    val target = sparkLoader.loadClass(seams.head.owner)
+    // It stays registered, so that another agent's retransformation keeps the prologue.
+    val transformer = new ClassFileTransformer {
+      override def transform(
+          loader: ClassLoader,
+          name: String,
+          redefined: Class[_],
+          domain: ProtectionDomain,
+          bytes: Array[Byte]
+      ): Array[Byte] = if (redefined eq target) Bytecode.patch(bytes, seams) else null
+    }
+    instrumentation.addTransformer(transformer, true)
+    instrumentation.retransformClasses(target)
+  }
+
+  private def answer(id: String, values: Array[AnyRef]): AnyRef =
+    if (bypass.get) {
+      bypass.set(false)
+      null
+    } else installed.get(id).map(seam => seam.hook(new Invocation(values, () => stock(seam, values)))).orNull
+
+  private def stock(seam: Seam, values: Array[AnyRef]): AnyRef = {
+    val methods = sparkLoader.loadClass(seam.owner).getDeclaredMethods
+    val method =
+      methods.find(it => it.getName == seam.method && Type.getMethodDescriptor(it) == seam.descriptor)
+    bypass.set(true)
+    try Private.invoke(method.get, values.head, values.tail.toSeq)
+    finally bypass.set(false)
+  }
+}
