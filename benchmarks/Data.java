@@ -66,6 +66,11 @@ public final class Data {
     }
   }
 
+  /** The BLAS that stock Spark uses. */
+  public static String blas() {
+    return org.apache.spark.ml.linalg.BLAS$.MODULE$.nativeBLAS().getClass().getSimpleName();
+  }
+
   /** Copies every row off the heap once, into a buffer that stays in the cache. No fit can beat this. */
   public static void scan(Dataset<Row> frame) {
     frame.select("features", "label").queryExecution().toRdd().toJavaRDD().foreachPartition(rows -> {

@@ -91,7 +91,6 @@
           <archive>
             <manifestEntries>
               <Premain-Class>firesteel.agent.Agent</Premain-Class>
-              <Agent-Class>firesteel.agent.Agent</Agent-Class>
               <Can-Retransform-Classes>true</Can-Retransform-Classes>
             </manifestEntries>
           </archive>

@@ -7,7 +7,7 @@ use firesteel_core::{Block, Op, Result, zeroed};
 use pulp::Simd;
 
 use crate::link::{Line, Link, TILE_ROWS};
-use crate::prefetch::prefetch;
+use crate::prefetch::Lookahead;
 
 /// Lanes of the widest vector.
 const PAD: usize = 8;
@@ -64,7 +64,7 @@ impl<'a> DensePass<'a> {
         for first in (0..block.rows()).step_by(self.tile_rows) {
             let rows = self.tile_rows.min(block.rows() - first);
             let mut values = &values[first * cols..];
-            let next_tile = &values[rows * cols..];
+            let ahead = &mut Lookahead::over(&values[rows * cols..values.len().min(2 * rows * cols)]);
             if let Some(shift) = self.shift {
                 for (to, from) in
                     self.shifted.chunks_exact_mut(cols).zip(values.chunks_exact(cols)).take(rows)
@@ -80,17 +80,17 @@ impl<'a> DensePass<'a> {
             // Classes go three at a time: twelve sums and their operands fill AVX2's registers.
             for (lines, coefficients) in link.lines.chunks_mut(3).zip(self.coefficients.chunks(3 * stride)) {
                 match lines.len() {
-                    1 => margins::<S, 1>(simd, tile, coefficients, lines),
-                    2 => margins::<S, 2>(simd, tile, coefficients, lines),
-                    _ => margins::<S, 3>(simd, tile, coefficients, lines),
+                    1 => margins::<S, 1>(simd, tile, coefficients, lines, ahead),
+                    2 => margins::<S, 2>(simd, tile, coefficients, lines, ahead),
+                    _ => margins::<S, 3>(simd, tile, coefficients, lines, ahead),
                 }
             }
-            link.apply(simd, block, first, rows);
+            link.apply(simd, block, first, rows, || ahead.fetch(cols.min(24) * S::F64_LANES / 16));
             for (lines, gradient) in link.lines.chunks(3).zip(self.gradient.chunks_mut(3 * stride)) {
                 match lines.len() {
-                    1 => accumulate::<S, 1>(simd, tile, lines, gradient, next_tile),
-                    2 => accumulate::<S, 2>(simd, tile, lines, gradient, next_tile),
-                    _ => accumulate::<S, 3>(simd, tile, lines, gradient, next_tile),
+                    1 => accumulate::<S, 1>(simd, tile, lines, gradient, ahead),
+                    2 => accumulate::<S, 2>(simd, tile, lines, gradient, ahead),
+                    _ => accumulate::<S, 3>(simd, tile, lines, gradient, ahead),
                 }
             }
         }
@@ -108,7 +108,13 @@ impl<'a> DensePass<'a> {
 
 /// lines[k][i] = xᵢ · βₖ for K classes.
 #[inline(always)]
-fn margins<S: Simd, const K: usize>(simd: S, tile: Tile<'_>, coefficients: &[f64], lines: &mut [Line]) {
+fn margins<S: Simd, const K: usize>(
+    simd: S,
+    tile: Tile<'_>,
+    coefficients: &[f64],
+    lines: &mut [Line],
+    ahead: &mut Lookahead<'_>,
+) {
     const ROWS: usize = 4;
     let (stride, vectors) = (coefficients.len() / K, tile.vectors);
     let mut betas: [&[S::f64s]; K] = [&[]; K];
@@ -116,6 +122,7 @@ fn margins<S: Simd, const K: usize>(simd: S, tile: Tile<'_>, coefficients: &[f64
         *beta = &S::as_simd_f64s(&coefficients[k * stride..]).0[..vectors];
     }
     for first in (0..tile.rows).step_by(ROWS) {
+        ahead.fetch((tile.cols / 6).min(4));
         // Past the end the last row repeats; the link ignores those margins.
         let mut rows: [&[S::f64s]; ROWS] = [&[]; ROWS];
         for (i, row) in rows.iter_mut().enumerate() {
@@ -137,21 +144,21 @@ fn margins<S: Simd, const K: usize>(simd: S, tile: Tile<'_>, coefficients: &[f64
     }
 }
 
-/// gₖ += Σᵢ lines[k][i]·xᵢ for K classes. Memory is idle meanwhile, so it fetches the next tile.
+/// gₖ += Σᵢ lines[k][i]·xᵢ for K classes.
 #[inline(always)]
 fn accumulate<S: Simd, const K: usize>(
     simd: S,
     tile: Tile<'_>,
     lines: &[Line],
     gradient: &mut [f64],
-    next_tile: &[f64],
+    ahead: &mut Lookahead<'_>,
 ) {
     for at in (0..tile.vectors).step_by(4) {
         match tile.vectors - at {
-            1 => accumulate_strip::<S, K, 1>(simd, tile, at, lines, gradient, next_tile),
-            2 => accumulate_strip::<S, K, 2>(simd, tile, at, lines, gradient, next_tile),
-            3 => accumulate_strip::<S, K, 3>(simd, tile, at, lines, gradient, next_tile),
-            _ => accumulate_strip::<S, K, 4>(simd, tile, at, lines, gradient, next_tile),
+            1 => accumulate_strip::<S, K, 1>(simd, tile, at, lines, gradient, ahead),
+            2 => accumulate_strip::<S, K, 2>(simd, tile, at, lines, gradient, ahead),
+            3 => accumulate_strip::<S, K, 3>(simd, tile, at, lines, gradient, ahead),
+            _ => accumulate_strip::<S, K, 4>(simd, tile, at, lines, gradient, ahead),
         }
     }
 }
@@ -163,16 +170,14 @@ fn accumulate_strip<S: Simd, const K: usize, const VECTORS: usize>(
     at: usize,
     lines: &[Line],
     gradient: &mut [f64],
-    next_tile: &[f64],
+    ahead: &mut Lookahead<'_>,
 ) {
     let lines = &lines[..K];
     let mut sums = [[simd.splat_f64s(0.0); VECTORS]; K];
     for row in 0..tile.rows.min(TILE_ROWS) {
         let start = row * tile.cols + at * S::F64_LANES;
         let x = tile.vectors_at::<S>(start, VECTORS);
-        for offset in (0..VECTORS * S::F64_LANES).step_by(PAD) {
-            prefetch(next_tile, start + offset);
-        }
+        ahead.fetch((VECTORS * S::F64_LANES).div_ceil(2 * PAD));
         for (sums, line) in sums.iter_mut().zip(lines) {
             let residual = simd.splat_f64s(line[row]);
             for (sum, &x) in sums.iter_mut().zip(x) {

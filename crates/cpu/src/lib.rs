@@ -4,6 +4,7 @@ mod dense;
 mod link;
 mod math;
 mod moments;
+mod pages;
 mod pass;
 mod prefetch;
 mod sparse;

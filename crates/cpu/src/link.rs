@@ -31,8 +31,16 @@ impl Link {
         })
     }
 
+    /// Calls `meanwhile` once per vector of rows.
     #[inline(always)]
-    pub fn apply<S: Simd>(&mut self, simd: S, block: &Block<'_>, first: usize, rows: usize) {
+    pub fn apply<S: Simd>(
+        &mut self,
+        simd: S,
+        block: &Block<'_>,
+        first: usize,
+        rows: usize,
+        mut meanwhile: impl FnMut(),
+    ) {
         // Lanes past the last row weigh nothing.
         let (mut labels, mut weights): (Line, Line) = ([0.0; TILE_ROWS], [0.0; TILE_ROWS]);
         labels[..rows].copy_from_slice(&block.labels[first..][..rows]);
@@ -43,6 +51,7 @@ impl Link {
         let vectors = rows.div_ceil(S::F64_LANES);
         let mut loss_sum = simd.splat_f64s(0.0);
         for at in 0..vectors {
+            meanwhile();
             let (label, weight) = (S::as_simd_f64s(&labels).0[at], S::as_simd_f64s(&weights).0[at]);
             let loss = match self.loss {
                 Loss::Logistic => self.logistic(simd, at, label, weight),

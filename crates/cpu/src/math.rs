@@ -30,13 +30,16 @@ const ATANH_SERIES: [f64; 10] = {
     series
 };
 
+/// Horner's rule in x², on the even and the odd terms side by side: that halves the chain of dependent steps.
 #[inline(always)]
 fn polynomial<S: Simd, const N: usize>(simd: S, series: &[f64; N], x: S::f64s) -> S::f64s {
-    let mut sum = simd.splat_f64s(series[N - 1]);
-    for &term in series[..N - 1].iter().rev() {
-        sum = simd.mul_add_e_f64s(sum, x, simd.splat_f64s(term));
+    let square = simd.mul_f64s(x, x);
+    let (mut even, mut odd) = (simd.splat_f64s(series[N - 2]), simd.splat_f64s(series[N - 1]));
+    for terms in series[..N - 2].rchunks_exact(2) {
+        even = simd.mul_add_e_f64s(even, square, simd.splat_f64s(terms[0]));
+        odd = simd.mul_add_e_f64s(odd, square, simd.splat_f64s(terms[1]));
     }
-    sum
+    simd.mul_add_e_f64s(odd, x, even)
 }
 
 /// pulp has no shifts; this loop over lanes compiles to the vector instruction.

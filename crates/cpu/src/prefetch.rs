@@ -9,3 +9,26 @@ pub fn prefetch<T>(items: &[T], at: usize) {
         _mm_prefetch::<_MM_HINT_T1>(items.as_ptr().wrapping_add(at).cast());
     }
 }
+
+/// Fetches the next tile a few cache lines at a time, from inside the loops over the current one.
+/// A core has only a dozen misses in flight, so a burst of requests would stall it.
+pub struct Lookahead<'a> {
+    values: &'a [f64],
+    at: usize,
+}
+
+impl<'a> Lookahead<'a> {
+    pub fn over(values: &'a [f64]) -> Self {
+        Self { values, at: 0 }
+    }
+
+    #[inline(always)]
+    pub fn fetch(&mut self, lines: usize) {
+        for _ in 0..lines {
+            if self.at < self.values.len() {
+                prefetch(self.values, self.at);
+                self.at += 8;
+            }
+        }
+    }
+}

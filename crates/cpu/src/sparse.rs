@@ -3,23 +3,27 @@
 //! The cost is in cache misses on rare columns. A column's coefficients and its gradient therefore lie
 //! side by side: the miss that gathers the one has fetched the other before the tile scatters to it.
 
+use bytemuck::{cast_slice, cast_slice_mut};
 use firesteel_core::{Block, Op, Result, zeroed};
+use memmap2::MmapMut;
 use pulp::Simd;
 
-use crate::link::{Link, TILE_ROWS};
+use crate::link::{Line, Link, TILE_ROWS};
+use crate::pages::pages;
 use crate::prefetch::prefetch;
 
 /// A tile stops growing at this many entries, so that the cells it touches stay in the first cache.
 const TILE_ENTRIES: u64 = 512;
-/// How many entries ahead a cell is asked for.
-const CELL_LEAD: usize = 48;
+/// How many entries ahead cells are asked for, and the rows' own arrays.
+const CELL_LEAD: usize = 512;
+const STREAM_LEAD: usize = 2 * CELL_LEAD;
 
 pub struct SparsePass<'a> {
-    classes: usize,
     shift: Option<&'a [f64]>,
-    /// For each column, its coefficients and then its gradient.
-    cells: Vec<f64>,
+    /// For each column, its coefficients and then its gradient. Huge pages spare each miss a page walk.
+    cells: MmapMut,
     per_class: Vec<f64>,
+    shifted: Vec<f64>,
 }
 
 #[derive(Clone, Copy)]
@@ -29,128 +33,145 @@ pub struct Csr<'a> {
     pub values: &'a [f64],
 }
 
+impl<'a> Csr<'a> {
+    fn rows(self) -> impl Iterator<Item = Row<'a>> {
+        self.offsets.windows(2).map(move |ends| {
+            let (start, end) = (ends[0] as usize, ends[1] as usize);
+            let later = (start + CELL_LEAD).min(self.indices.len() - (end - start));
+            let later_indices = &self.indices[later..][..end - start];
+            Row { indices: &self.indices[start..end], values: &self.values[start..end], later_indices }
+        })
+    }
+}
+
+struct Row<'a> {
+    indices: &'a [u32],
+    values: &'a [f64],
+    /// As many indices from further on, to prefetch.
+    later_indices: &'a [u32],
+}
+
+type Four<'a> = (&'a [u32; 4], &'a [f64; 4], &'a [u32; 4]);
+
+impl<'a> Row<'a> {
+    fn entries(&self) -> impl DoubleEndedIterator<Item = (usize, f64)> + ExactSizeIterator {
+        self.indices.iter().zip(self.values).map(|(&col, &value)| (col as usize, value))
+    }
+
+    fn fours(&self) -> impl Iterator<Item = Four<'a>> {
+        let (indices, values) = (self.indices.as_chunks().0, self.values.as_chunks().0);
+        indices.iter().zip(values).zip(self.later_indices.as_chunks().0).map(|((a, b), c)| (a, b, c))
+    }
+
+    /// The entries that `fours` leaves.
+    fn rest(&self) -> impl Iterator<Item = (usize, f64)> {
+        self.entries().rev().take(self.indices.len() % 4)
+    }
+}
+
 impl<'a> SparsePass<'a> {
     pub fn new(op: &Op<'a>) -> Result<Self> {
         let classes = op.statistic.width();
-        let mut cells = zeroed(op.cols * 2 * classes)?;
-        for (cell, coefficients) in
-            cells.chunks_exact_mut(2 * classes).zip(op.coefficients.chunks_exact(classes))
-        {
-            for (to, from) in cell.iter_mut().zip(coefficients) {
-                *to = *from;
-            }
+        let mut cells = pages(8 * op.cols * 2 * classes)?;
+        let columns = cast_slice_mut::<u8, f64>(&mut cells).chunks_exact_mut(2 * classes);
+        for (cell, coefficients) in columns.zip(op.coefficients.chunks_exact(classes)) {
+            cell.iter_mut().zip(coefficients).for_each(|(to, from)| *to = *from);
         }
-        Ok(Self { classes, shift: op.shift, cells, per_class: zeroed(classes)? })
+        Ok(Self { shift: op.shift, cells, per_class: zeroed(classes)?, shifted: Vec::new() })
     }
 
     #[inline(always)]
     pub fn add<S: Simd>(&mut self, simd: S, block: &Block<'_>, csr: Csr<'_>, link: &mut Link) {
-        match self.shift {
-            None => self.add_tiles(simd, block, csr, link, |_, value| value),
-            Some(shift) => self.add_tiles(simd, block, csr, link, |col, value| value - shift[col]),
+        let Self { shift, cells, per_class, shifted } = self;
+        let mut values = csr.values;
+        if let Some(shift) = shift {
+            shifted.clear();
+            shifted
+                .extend(csr.indices.iter().zip(csr.values).map(|(&col, value)| value - shift[col as usize]));
+            values = shifted;
         }
-    }
-
-    #[inline(always)]
-    fn add_tiles<S: Simd>(
-        &mut self,
-        simd: S,
-        block: &Block<'_>,
-        csr: Csr<'_>,
-        link: &mut Link,
-        read: impl Fn(usize, f64) -> f64,
-    ) {
+        let cells = cast_slice_mut::<u8, f64>(cells);
         let mut first = 0;
         while first < block.rows() {
             let ends = &csr.offsets[first + 1..];
             let fitting =
                 ends.iter().take(TILE_ROWS).take_while(|&&end| end - csr.offsets[first] <= TILE_ENTRIES);
             let rows = (fitting.count() / 8 * 8).max(8).min(ends.len());
-            let tile = &csr.offsets[first..=first + rows];
-            for (row, ends) in tile.windows(2).enumerate() {
-                self.gather(csr, ends[0] as usize, ends[1] as usize, &read, link, row);
+            let tile = Csr { offsets: &csr.offsets[first..=first + rows], indices: csr.indices, values };
+            match &mut link.lines[..] {
+                [margins] => gather_one(tile, cast_slice(cells), margins),
+                margins => gather(tile, cells, per_class, margins),
             }
-            link.apply(simd, block, first, rows);
-            for (row, ends) in tile.windows(2).enumerate() {
-                self.scatter(csr, ends[0] as usize, ends[1] as usize, &read, link, row);
+            link.apply(simd, block, first, rows, || ());
+            match &link.lines[..] {
+                [residuals] => scatter_one(tile, residuals, cast_slice_mut(cells)),
+                residuals => scatter(tile, residuals, per_class, cells),
             }
             first += rows;
         }
     }
 
-    #[inline(always)]
-    fn gather(
-        &mut self,
-        csr: Csr<'_>,
-        start: usize,
-        end: usize,
-        read: &impl Fn(usize, f64) -> f64,
-        link: &mut Link,
-        row: usize,
-    ) {
-        let classes = self.classes;
-        let entries = csr.indices[start..end].iter().zip(&csr.values[start..end]);
-        if classes == 1 {
-            let cells = self.cells.as_chunks::<2>().0;
-            let upcoming = &csr.indices[(start + CELL_LEAD).min(csr.indices.len() - (end - start))..];
-            let mut margin = 0.0;
-            for ((&col, &value), &upcoming) in entries.zip(upcoming) {
-                prefetch(cells, upcoming as usize);
-                margin += read(col as usize, value) * cells[col as usize][0];
-            }
-            link.lines[0][row] = margin;
-            return;
-        }
-        self.per_class.fill(0.0);
-        for (&col, &value) in entries {
-            let value = read(col as usize, value);
-            let coefficients = &self.cells[col as usize * 2 * classes..][..classes];
-            for (margin, coefficient) in self.per_class.iter_mut().zip(coefficients) {
-                *margin += value * coefficient;
-            }
-        }
-        for (line, &margin) in link.lines.iter_mut().zip(&self.per_class) {
-            line[row] = margin;
-        }
-    }
-
-    #[inline(always)]
-    fn scatter(
-        &mut self,
-        csr: Csr<'_>,
-        start: usize,
-        end: usize,
-        read: &impl Fn(usize, f64) -> f64,
-        link: &Link,
-        row: usize,
-    ) {
-        let classes = self.classes;
-        let entries = csr.indices[start..end].iter().zip(&csr.values[start..end]);
-        if classes == 1 {
-            let (cells, residual) = (self.cells.as_chunks_mut::<2>().0, link.lines[0][row]);
-            for (&col, &value) in entries {
-                cells[col as usize][1] += read(col as usize, value) * residual;
-            }
-            return;
-        }
-        for (residual, line) in self.per_class.iter_mut().zip(&link.lines) {
-            *residual = line[row];
-        }
-        for (&col, &value) in entries {
-            let value = read(col as usize, value);
-            let gradient = &mut self.cells[(col as usize * 2 + 1) * classes..][..classes];
-            for (sum, residual) in gradient.iter_mut().zip(&self.per_class) {
-                *sum += value * residual;
-            }
-        }
-    }
-
     pub fn add_to(&self, result: &mut [f64]) {
-        let classes = self.classes;
-        for (totals, cell) in result.chunks_exact_mut(classes).zip(self.cells.chunks_exact(2 * classes)) {
-            for (total, sum) in totals.iter_mut().zip(&cell[classes..]) {
-                *total += sum;
-            }
+        let classes = self.per_class.len();
+        let columns = cast_slice::<u8, f64>(&self.cells).chunks_exact(2 * classes);
+        for (totals, cell) in result.chunks_exact_mut(classes).zip(columns) {
+            totals.iter_mut().zip(&cell[classes..]).for_each(|(total, sum)| *total += sum);
+        }
+    }
+}
+
+// With one class the loops are scalar. Apart from the rest they keep their operands in registers, and
+// they share the prefetching so that misses are in flight all the time.
+
+#[inline(never)]
+fn gather_one(tile: Csr<'_>, cells: &[[f64; 2]], margins: &mut Line) {
+    for (row, margin) in tile.rows().zip(margins) {
+        let mut sums = [0.0; 2];
+        for (cols, values, later) in row.fours() {
+            prefetch(cells, later[0] as usize);
+            prefetch(cells, later[1] as usize);
+            prefetch(cols, STREAM_LEAD);
+            let term = |at: usize| values[at] * cells[cols[at] as usize][0];
+            sums = [sums[0] + (term(0) + term(1)), sums[1] + (term(2) + term(3))];
+        }
+        *margin = row.rest().fold(sums[0] + sums[1], |sum, (col, value)| sum + value * cells[col][0]);
+    }
+}
+
+#[inline(never)]
+fn scatter_one(tile: Csr<'_>, residuals: &Line, cells: &mut [[f64; 2]]) {
+    for (row, residual) in tile.rows().zip(residuals) {
+        for (cols, values, later) in row.fours() {
+            prefetch(cells, later[2] as usize);
+            prefetch(cells, later[3] as usize);
+            prefetch(values, STREAM_LEAD);
+            cols.iter().zip(values).for_each(|(&col, value)| cells[col as usize][1] += value * residual);
+        }
+        row.rest().for_each(|(col, value)| cells[col][1] += value * residual);
+    }
+}
+
+#[inline(always)]
+fn gather(tile: Csr<'_>, cells: &[f64], sums: &mut [f64], margins: &mut [Line]) {
+    let classes = sums.len();
+    for (index, row) in tile.rows().enumerate() {
+        sums.fill(0.0);
+        for (col, value) in row.entries() {
+            let coefficients = &cells[2 * col * classes..][..classes];
+            sums.iter_mut().zip(coefficients).for_each(|(sum, coefficient)| *sum += value * coefficient);
+        }
+        margins.iter_mut().zip(&*sums).for_each(|(line, &sum)| line[index] = sum);
+    }
+}
+
+#[inline(always)]
+fn scatter(tile: Csr<'_>, residuals: &[Line], of_row: &mut [f64], cells: &mut [f64]) {
+    let classes = of_row.len();
+    for (index, row) in tile.rows().enumerate() {
+        of_row.iter_mut().zip(residuals).for_each(|(residual, line)| *residual = line[index]);
+        for (col, value) in row.entries() {
+            let gradient = &mut cells[(2 * col + 1) * classes..][..classes];
+            gradient.iter_mut().zip(&*of_row).for_each(|(sum, residual)| *sum += value * residual);
         }
     }
 }

@@ -3,23 +3,14 @@
 use std::sync::Arc;
 
 use firesteel_core::{
-    Account, Block, Error, Filled, Layout, Lease, Op, PartitionId, Partitions, Result, SLOT_BYTES, Shape,
-    Store, Writer,
+    Account, Block, Filled, Layout, Lease, Op, PartitionId, Partitions, Result, SLOT_BYTES, Shape, Store,
+    Writer,
 };
 use memmap2::MmapMut;
 use pulp::Arch;
 
+use crate::pages::pages;
 use crate::strands::Pools;
-
-/// Zeroed pages of their own: they go back to the system when dropped, which `malloc` does not promise.
-fn pages(bytes: usize) -> Result<MmapMut> {
-    let pages = MmapMut::map_anon(bytes)
-        .map_err(|cause| Error::OutOfMemory(format!("the host has no room for {bytes} bytes: {cause}")))?;
-    // A hint, which a system without huge pages refuses.
-    #[cfg(target_os = "linux")]
-    let _ = pages.advise(memmap2::Advice::HugePage);
-    Ok(pages)
-}
 
 pub struct HostBlock {
     filled: Filled,
@@ -69,7 +60,7 @@ impl Store for HostStore {
         let partitions = self.partitions.select(partitions, op)?;
         let blocks: Vec<&HostBlock> = partitions.iter().flat_map(|blocks| blocks.iter()).collect();
         let start = std::time::Instant::now();
-        let result = self.pools.reduce(self.arch, &blocks, op, threads);
+        let result = self.pools.reduce(self.arch, &blocks, op, threads, &self.account);
         self.account.count_kernels(start.elapsed());
         result
     }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
-use firesteel_core::{Error, Op, Result};
+use firesteel_core::{Account, Error, Op, Result};
 use parking_lot::Mutex;
 use pulp::Arch;
 use rayon::prelude::*;
@@ -38,12 +38,22 @@ impl Pools {
     }
 
     /// Cuts the blocks into strands of equal bytes, reduces each, and adds the results in order.
-    pub fn reduce(&self, arch: Arch, blocks: &[&HostBlock], op: &Op<'_>, threads: usize) -> Result<Vec<f64>> {
+    pub fn reduce(
+        &self,
+        arch: Arch,
+        blocks: &[&HostBlock],
+        op: &Op<'_>,
+        threads: usize,
+        account: &Arc<Account>,
+    ) -> Result<Vec<f64>> {
         let bytes: usize = blocks.iter().map(|block| block.layout().bytes()).sum();
-        let result_bytes = 8 * op.result_len();
-        let per_thread = (bytes / (64 * result_bytes * threads.max(1))).clamp(1, STRANDS_PER_THREAD);
-        let count = (threads * per_thread).min(bytes / STRAND_BYTES.max(result_bytes));
-        if threads <= 1 || count <= 1 {
+        // A strand keeps its result, and for a gradient its own coefficients and running sums.
+        let scratch = 8 * (op.result_len() + 2 * op.coefficients.len());
+        let per_thread = (bytes / (32 * scratch * threads.max(1))).clamp(1, STRANDS_PER_THREAD);
+        let count =
+            if threads > 1 { (threads * per_thread).min(bytes / STRAND_BYTES.max(scratch)) } else { 1 };
+        let _lease = account.lease(count.max(1) * scratch)?;
+        if count <= 1 {
             return arch.dispatch(Pass { blocks, op });
         }
         self.of_size(threads)?.install(|| {

@@ -18,9 +18,8 @@ typedef unsigned short fs_ushort;
 #define FS_INFINITY __longlong_as_double(0x7ff0000000000000LL)
 #define FS_INCREMENT(counter) atomicAdd(counter, 1u)
 
-// Loads of memory that the kernel does not write. FS_STREAM is for what it reads only once.
+// A load of memory that the kernel does not write.
 #define FS_LOAD(pointer) __ldg(pointer)
-#define FS_STREAM(pointer) __ldcs(pointer)
 
 #define FS_WARP 32
 #define FS_SHUFFLE_DOWN(value, distance) __shfl_down_sync(0xffffffffu, value, distance)

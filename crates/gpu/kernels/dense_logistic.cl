@@ -45,11 +45,10 @@ dense_logistic(FS_SHARES, fs_long cols, Input coefficients, Input shifts, Output
   FS_EACH_SPAN(at, FS_GROUP) {
     const Span span = spans[at];
     Tile next;
-    if (FS_AHEAD) load_tile(&next, span, 0, cols);
+    load_tile(&next, span, 0, cols);
     for (int first = 0; first < span.rows; first += TILE) {
-      if (!FS_AHEAD) load_tile(&next, span, first, cols);
       Tile tile = next;
-      if (FS_AHEAD) load_tile(&next, span, first + TILE, cols);
+      load_tile(&next, span, first + TILE, cols);
 
       FS_UNROLL for (int r = 0; r < FS_DEPTH; r++) {
         double product = 0;

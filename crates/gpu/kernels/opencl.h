@@ -20,4 +20,3 @@ typedef ushort fs_ushort;
 #define FS_INCREMENT(counter) atomic_inc(counter)
 
 #define FS_LOAD(pointer) (*(pointer))
-#define FS_STREAM(pointer) (*(pointer))

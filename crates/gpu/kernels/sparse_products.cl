@@ -13,8 +13,8 @@ FS_FUNCTION void add_entries(double* sums, Indices indices, Input values, fs_lon
     double value[BATCH];
     FS_UNROLL for (int i = 0; i < BATCH; i++) {
       const bool present = at + i * step < end;
-      index[i] = present ? FS_STREAM(indices + at + i * step) : 0;
-      value[i] = present ? FS_STREAM(values + at + i * step) : 0;
+      index[i] = present ? FS_LOAD(indices + at + i * step) : 0;
+      value[i] = present ? FS_LOAD(values + at + i * step) : 0;
     }
     FS_UNROLL for (int i = 0; i < BATCH; i++) {
       if (at + i * step < end) {

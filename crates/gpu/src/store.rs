@@ -55,8 +55,8 @@ impl DeviceStore {
         let bytes = bytes.next_multiple_of(256);
         let mut slabs = self.slabs.lock();
         if slabs.slabs.last().is_none_or(|last| slabs.used_of_last + bytes > last.bytes()) {
-            // Each slab adds a sixteenth, which bounds the unused end, in whole blocks of this size.
-            let size = (slabs.total / 16 / bytes).max(1) * bytes;
+            // Each slab adds a thirty-second, which bounds the unused end, in whole blocks of this size.
+            let size = (slabs.total / 32 / bytes).max(1) * bytes;
             slabs.slabs.push(self.memory.buffer::<u8>(size)?);
             slabs.total += size;
             slabs.used_of_last = 0;

@@ -16,39 +16,33 @@ struct Tiling {
     spread: usize,
     depth: usize,
     resident: usize,
-    ahead: bool,
 }
 
-const fn tiling(
-    threads: usize,
-    lanes: usize,
-    spread: usize,
-    depth: usize,
-    resident: usize,
-    ahead: bool,
-) -> Tiling {
-    Tiling { threads, lanes, spread, depth, resident, ahead }
+const fn tiling(threads: usize, lanes: usize, spread: usize, depth: usize, resident: usize) -> Tiling {
+    Tiling { threads, lanes, spread, depth, resident }
 }
 
+/// About 16 values per thread, and as many on their way. On an H200 these run at the speed of a plain
+/// copy from 15 columns up; without the tile in flight, or with half the depth, narrow rows lose a fifth.
 const TILINGS: [Tiling; 18] = [
-    tiling(256, 4, 1, 4, 4, true),
-    tiling(256, 8, 1, 8, 2, true),
-    tiling(256, 4, 3, 4, 2, true),
-    tiling(256, 8, 2, 8, 2, true),
-    tiling(256, 8, 3, 4, 2, true),
-    tiling(256, 16, 2, 8, 2, true),
-    tiling(256, 16, 3, 4, 2, true),
-    tiling(256, 16, 4, 4, 2, true),
-    tiling(256, 32, 3, 4, 2, true),
-    tiling(256, 32, 4, 4, 2, true),
-    tiling(256, 64, 3, 4, 2, true),
-    tiling(256, 64, 4, 4, 2, true),
-    tiling(256, 128, 3, 4, 2, true),
-    tiling(256, 128, 4, 4, 2, true),
-    tiling(256, 256, 3, 4, 2, true),
-    tiling(256, 256, 4, 4, 2, true),
-    tiling(512, 512, 4, 4, 1, true),
-    tiling(256, 256, 16, 2, 1, true),
+    tiling(256, 4, 1, 4, 4),
+    tiling(256, 8, 1, 8, 2),
+    tiling(256, 4, 3, 4, 2),
+    tiling(256, 8, 2, 8, 2),
+    tiling(256, 8, 3, 4, 2),
+    tiling(256, 16, 2, 8, 2),
+    tiling(256, 16, 3, 4, 2),
+    tiling(256, 16, 4, 4, 2),
+    tiling(256, 32, 3, 4, 2),
+    tiling(256, 32, 4, 4, 2),
+    tiling(256, 64, 3, 4, 2),
+    tiling(256, 64, 4, 4, 2),
+    tiling(256, 128, 3, 4, 2),
+    tiling(256, 128, 4, 4, 2),
+    tiling(256, 256, 3, 4, 2),
+    tiling(256, 256, 4, 4, 2),
+    tiling(512, 512, 4, 4, 1),
+    tiling(256, 256, 16, 2, 1),
 ];
 
 /// A wider row and its gradient do not fit a group's registers.
@@ -74,7 +68,6 @@ impl Tiling {
             FS_DEPTH = self.depth,
             FS_ADDERS = adders,
             FS_RESIDENT = self.resident,
-            FS_AHEAD = usize::from(self.ahead),
             FS_SHIFTED = usize::from(shifted),
         )
     }

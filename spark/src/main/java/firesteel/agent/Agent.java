@@ -4,7 +4,7 @@ import java.lang.instrument.Instrumentation;
 
 /** The jar as a Java agent. */
 public final class Agent {
-  /** Null until the JVM has loaded the agent. */
+  /** Null unless the JVM was started with the agent. */
   public static volatile Instrumentation instrumentation;
 
   private Agent() {}
@@ -21,10 +21,5 @@ public final class Agent {
       // An exception from here would abort the JVM.
       System.err.println("firesteel is off, since it does not fit this Spark: " + cause);
     }
-  }
-
-  /** Reached through {@link Attach}, only to get the instrumentation. */
-  public static void agentmain(String argument, Instrumentation given) {
-    instrumentation = given;
   }
 }

@@ -2,7 +2,7 @@ package firesteel.agent;
 
 import com.sun.tools.attach.VirtualMachine;
 
-/** {@code Attach PID JAR} loads the agent into a running JVM, which may not attach to itself. */
+/** {@code Attach PID JAR} loads an agent into a running JVM, which may not attach to itself. */
 public final class Attach {
   private Attach() {}
 

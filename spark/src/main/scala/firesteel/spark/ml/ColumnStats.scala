@@ -5,9 +5,11 @@ import firesteel.spark.rows.{Op, ResidentRows}
 
 /** Each column's weighted mean and deviation, as Spark's summarizer defines them:
   * σ² = Σw(x − μ)² / (W − Σw²/W). A column `isFull` if every row of positive weight stores it.
+  * A `remainder` is what rounding took from a mean.
   */
-final class ColumnStats(val mean: Array[Double], val deviation: Array[Double], val isFull: Array[Boolean]) {
-  def cols: Int = mean.length
+final class ColumnStats(val cols: Int) {
+  val mean, remainder, deviation: Array[Double] = new Array(cols)
+  val isFull: Array[Boolean] = new Array(cols)
 }
 
 object ColumnStats {
@@ -25,7 +27,7 @@ object ColumnStats {
     val (cols, total) = (rows.cols, rows.labels.weightSum)
     val divisor = total - rows.labels.weightSquareSum / total
     val moments = rows.reduce(Op.moments(cols, centre))
-    val stats = new ColumnStats(new Array(cols), new Array(cols), new Array(cols))
+    val stats = new ColumnStats(cols)
     var lostDigits = false
     for (col <- 0 until cols) {
       val at = col * Op.Moments
@@ -43,6 +45,7 @@ object ColumnStats {
       // In a constant column every row is the same few ulps from the centre, and only rounding is left.
       val isConstant = spread <= 1e-10 * squares
       stats.mean(col) = origin + sum / total
+      stats.remainder(col) = (origin - stats.mean(col)) + sum / total
       stats.deviation(col) = if (isConstant || !(divisor > 0)) 0.0 else math.sqrt(spread / divisor)
     }
     (stats, lostDigits)

@@ -35,7 +35,8 @@ final class LinearObjective(
   private val shiftIfAny = if (shift.exists(_ != 0)) shift else Array.emptyDoubleArray
 
   /** What is left to centre by algebra. */
-  private val offset = Array.tabulate(cols)(col => if (isCentred) stats.mean(col) - shift(col) else 0.0)
+  private val offset =
+    Array.tabulate(cols)(col => if (isCentred) stats.mean(col) - shift(col) + stats.remainder(col) else 0.0)
 
   /** From `start`, whose intercepts belong to the origin, as do the result's. Also the objective's history. */
   def minimize(

@@ -5,7 +5,7 @@ import org.apache.spark.broadcast.Broadcast
 import org.apache.spark.rdd.RDD
 import org.apache.spark.sql.catalyst.InternalRow
 
-import firesteel.engine.Native
+import firesteel.engine.{Native, NativeLibrary}
 import firesteel.spark.Obstacle
 
 /** A round as one ordinary job: a task per partition, which prefers the executor that holds it and
@@ -48,7 +48,8 @@ private[rows] object JobRound {
     override def getPartition(key: Any): Int = (key.asInstanceOf[Int].toLong * numPartitions / count).toInt
   }
 
-  private final case class Held(index: Int, parent: Partition, location: String) extends Partition
+  private final case class Held(index: Int, parent: Partition, location: String, placement: Placement)
+      extends Partition
 
   private final class Only(parent: RDD[InternalRow], partitions: Array[Int])
       extends NarrowDependency[InternalRow](parent) {
@@ -64,20 +65,21 @@ private[rows] object JobRound {
 
     override protected def getPartitions: Array[Partition] =
       parts.zipWithIndex.map { case (part, index) =>
-        Held(index, source.partitions(part.partition), part.location)
+        Held(index, source.partitions(part.partition), part.location, part.placement)
       }.toArray
 
     override protected def getPreferredLocations(split: Partition): Seq[String] =
       Seq(split.asInstanceOf[Held].location)
 
     override def compute(split: Partition, task: TaskContext): Iterator[(Int, Array[Byte])] =
-      Iterator(split.index -> Wire.pack(reduce(split.asInstanceOf[Held].parent, task)))
+      Iterator(split.index -> Wire.pack(reduce(split.asInstanceOf[Held], task)))
 
-    private def reduce(parent: Partition, task: TaskContext): Partial = {
-      val placement = Placement.choose(ingest.settings.backend)
-      val rebuilt = Option.unless(Native.holds(ingest.table, parent.index)) {
+    private def reduce(held: Held, task: TaskContext): Partial = {
+      val parent = held.parent
+      val rebuilt = Option.unless(NativeLibrary.isLoaded && Native.holds(ingest.table, parent.index)) {
         ingest.read(parent.index, source.iterator(parent, task)).getOrElse(throw changed(parent.index))
       }
+      val placement = rebuilt.fold(held.placement)(_.placement)
       val sums =
         placement.guard(
           Wire.unpack[Op](op.value).run(ingest.table, Array(parent.index), task.cpuAmount().toInt)

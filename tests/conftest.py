@@ -1,0 +1,31 @@
+import sys
+
+import pytest
+from pyspark.errors import UnsupportedOperationException
+from pyspark.ml.classification import LogisticRegression
+
+from support import PROGRAMS, fit_on, frame_of, logistic_rows, printed, run, session
+
+
+@pytest.fixture(scope="module")
+def spark():
+    """Local and strict. Modules share the JVM, and each has its own context."""
+    with session("local[2]") as running:
+        yield running
+
+
+@pytest.fixture(scope="module", params=["cpu", "cuda"])
+def backend(request, spark):
+    try:
+        fit_on(request.param, LogisticRegression(maxIter=1), frame_of(spark, *logistic_rows(0, 10, 2)))
+    except UnsupportedOperationException as cause:
+        if "NVIDIA driver" not in str(cause):
+            raise
+        pytest.skip(str(cause))
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def stock_model():
+    """The model of programs/plain.py in a JVM that has never seen firesteel."""
+    return printed(run([sys.executable, PROGRAMS / "plain.py"]))["model"]

@@ -1,0 +1,174 @@
+import json
+import os
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pyspark
+from pyspark.ml.linalg import Vectors, VectorUDT
+from pyspark.sql import SparkSession
+from pyspark.sql.types import StructType
+
+import firesteel
+
+PROGRAMS = Path(__file__).with_name("programs")
+FIRESTEEL = [sys.executable, "-m", "firesteel"]
+# A `local-cluster` needs the first two to start executors from a pip install.
+os.environ.setdefault("SPARK_HOME", str(Path(pyspark.__file__).parent))
+os.environ.setdefault("SPARK_SCALA_VERSION", "2.13")
+os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+# `firesteel.enable` changes the environment; programs under test start from the one before that.
+CLEAN_ENVIRONMENT = dict(os.environ)
+CONVERGE = {"tol": 1e-13, "maxIter": 500}
+
+
+@contextmanager
+def session(master, **conf):
+    defaults = {
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.firesteel.strict": "true",
+    }
+    builder = SparkSession.builder.master(master).config(map=defaults | conf)
+    spark = firesteel.enable(builder).getOrCreate()
+    try:
+        yield spark
+    finally:
+        spark.stop()
+
+
+@contextmanager
+def settings(spark, **values):
+    """Sets `spark.firesteel.*` for a while. `memory_host` stands for `memory.host`."""
+    changes = {"spark.firesteel." + name.replace("_", "."): value for name, value in values.items()}
+    before = {key: spark.conf.get(key, None) for key in changes}
+
+    def apply(conf):
+        for key, value in conf.items():
+            spark.conf.unset(key) if value is None else spark.conf.set(key, value)
+
+    apply(changes)
+    try:
+        yield
+    finally:
+        apply(before)
+
+
+def last_record(spark):
+    return firesteel.report(spark)[-1]
+
+
+def held_bytes(spark):
+    return spark._jvm.firesteel.spark.Application.heldBytes()
+
+
+def fit_on(backend, estimator, frame):
+    """Fits, and asserts where. The backend "spark" is stock Spark."""
+    spark = frame.sparkSession
+    before = len(firesteel.report(spark))
+    with settings(spark, backend="off" if backend == "spark" else backend):
+        model = estimator.fit(frame)
+    assert {record["backend"] for record in firesteel.report(spark)[before:]} == {backend}
+    return model
+
+
+@contextmanager
+def counting_jobs(spark, group):
+    """Yields a function that gives the number of jobs started inside the block."""
+    context = spark.sparkContext
+    context.setJobGroup(group, group)
+
+    def count():
+        context._jsc.sc().listenerBus().waitUntilEmpty()
+        return len(context.statusTracker().getJobIdsForGroup(group))
+
+    try:
+        yield count
+    finally:
+        context._jsc.clearJobGroup()
+
+
+def logistic_rows(seed, rows, cols, classes=2, density=1.0):
+    """Columns of mixed scales and means, and labels drawn from a linear model."""
+    rng = np.random.default_rng(seed)
+    z = rng.normal(size=(rows, cols))
+    labels = (z @ rng.normal(size=(cols, classes)) / np.sqrt(cols) + rng.gumbel(size=(rows, classes))).argmax(
+        1
+    )
+    x = (z + rng.normal(size=cols)) * rng.uniform(0.3, 3, cols)
+    return x * (rng.random((rows, cols)) < density), labels.astype(float)
+
+
+def vectors(x, form):
+    def sparse(row):
+        return Vectors.sparse(len(row), np.flatnonzero(row), row[row != 0])
+
+    makers = {"dense": [Vectors.dense], "sparse": [sparse], "mixed": [Vectors.dense, Vectors.dense, sparse]}[
+        form
+    ]
+    return [makers[index % len(makers)](row) for index, row in enumerate(x)]
+
+
+def frame_of_rows(spark, partitions):
+    """From lists of (features, label, weight). It is cached, so that fits do not call back into Python."""
+    schema = StructType().add("features", VectorUDT()).add("label", "double").add("weight", "double")
+    return spark.createDataFrame(
+        spark.sparkContext.parallelize(partitions, len(partitions)).flatMap(iter), schema
+    ).cache()
+
+
+def frame_of(spark, x, labels, weights=None, form="dense", cuts=None):
+    """`cuts` are the row numbers at which partitions end."""
+    weights = np.ones(len(x)) if weights is None else weights
+    rows = list(zip(vectors(x, form), map(float, labels), map(float, weights), strict=True))
+    ends = [len(rows) // 2] if cuts is None else cuts
+    return frame_of_rows(
+        spark, [rows[start:end] for start, end in zip([0, *ends], [*ends, len(rows)], strict=True)]
+    )
+
+
+def parameters(model):
+    return np.column_stack([model.coefficientMatrix.toArray(), model.interceptVector.toArray()])
+
+
+def assert_close(found, expected, tolerance):
+    np.testing.assert_allclose(found, expected, rtol=tolerance, atol=tolerance, equal_nan=False)
+
+
+def assert_same_model(ours, stock, tolerance=1e-6):
+    assert (ours.numClasses, ours.numFeatures) == (stock.numClasses, stock.numFeatures)
+    assert type(ours.summary) is type(stock.summary)
+    assert_close(parameters(ours), parameters(stock), tolerance)
+
+
+def run(command, expect=0, **environment):
+    """A variable of `None` is unset."""
+    environment = {
+        name: str(value) for name, value in (CLEAN_ENVIRONMENT | environment).items() if value is not None
+    }
+    finished = subprocess.run(
+        list(map(str, command)), env=environment, capture_output=True, text=True, timeout=300
+    )
+    assert finished.returncode == expect, finished.stdout + finished.stderr
+    return finished
+
+
+def printed(finished):
+    """What a program of `programs/` printed after RESULT."""
+    (line,) = [line for line in finished.stdout.splitlines() if line.startswith("RESULT ")]
+    return json.loads(line.removeprefix("RESULT "))
+
+
+def records_in(file):
+    return [json.loads(line) for line in file.read_text().splitlines()]
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.02)

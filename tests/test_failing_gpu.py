@@ -1,0 +1,78 @@
+"""A broken driver or library never ends the JVM: the fit runs elsewhere, and says why."""
+
+import ctypes.util
+import os
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from support import FIRESTEEL, PROGRAMS, assert_close, printed, records_in, run
+
+PLAIN = PROGRAMS / "plain.py"
+
+
+def mock_driver(folder, *flags):
+    run(["cc", "-shared", "-fPIC", *flags, "-o", folder / "libcuda.so", PROGRAMS / "mock_cuda.c"])
+    return {"LD_LIBRARY_PATH": folder, "FIRESTEEL_CACHE_DIR": folder / "kernels"}
+
+
+def warnings_in(finished):
+    return [line for line in (finished.stdout + finished.stderr).splitlines() if "WARN firesteel:" in line]
+
+
+@pytest.mark.parametrize(
+    ("flags", "reason"),
+    [
+        (["-DALLOCATION_ERROR=2"], "the GPU ran out of memory"),
+        (["-DLACKS_COPY"], "the engine panicked"),
+        ([], "CUDA_ERROR_LAUNCH_FAILED"),
+        (["-DDRIVER_VERSION=11040"], "the NVIDIA driver supports CUDA 11.4"),
+    ],
+    ids=["full device", "panic", "device error", "old driver"],
+)
+def test_auto_moves_to_the_cpu(flags, reason, tmp_path, stock_model):
+    report = tmp_path / "report.jsonl"
+    conf = [f"spark.firesteel.reportFile={report}", "spark.firesteel.strict=true", "fits=2"]
+    finished = run(
+        [*FIRESTEEL, "submit", "--master", "local[2]", PLAIN, *conf], **mock_driver(tmp_path, *flags)
+    )
+
+    assert_close(printed(finished)["model"], stock_model, 1e-10)
+    assert [(record["backend"], reason in record["reason"]) for record in records_in(report)] == [
+        ("cpu", True)
+    ] * 2
+    assert [reason in line for line in warnings_in(finished)] == [True] * 2
+
+
+def test_doctor_names_a_failed_self_test(tmp_path):
+    finished = run([*FIRESTEEL, "doctor"], expect=1, **mock_driver(tmp_path))
+    assert "CUDA    FAILED  launching a kernel failed" in finished.stdout
+
+
+def test_doctor_names_a_missing_compiler_and_an_unwritable_cache(tmp_path):
+    if ctypes.util.find_library("nvrtc") or Path("/usr/local/cuda").exists():
+        pytest.skip("this machine has a CUDA toolkit, which cannot be hidden")
+    hidden = {
+        "FIRESTEEL_CUDA_LIBRARIES": tmp_path,
+        "CUDA_HOME": tmp_path,
+        "FIRESTEEL_CACHE_DIR": "/dev/null/cache",
+    }
+    finished = run([*FIRESTEEL, "doctor"], expect=1, **(mock_driver(tmp_path) | hidden))
+    assert "install firesteel's cuda12 or cuda13 extra" in finished.stdout
+    assert "set FIRESTEEL_CACHE_DIR" in finished.stdout
+
+
+def test_a_jar_without_its_library_runs_stock(tmp_path, stock_model):
+    jar = tmp_path / "foreign.jar"
+    with zipfile.ZipFile(run([*FIRESTEEL, "jar"]).stdout.strip()) as whole, zipfile.ZipFile(jar, "w") as copy:
+        for name in whole.namelist():
+            if "/native/" not in name:
+                copy.writestr(name, whole.read(name))
+    submit = [Path(os.environ["SPARK_HOME"], "bin/spark-submit"), "--master", "local[2]", "--jars", jar]
+    finished = run([*submit, PLAIN, "spark.plugins=firesteel.spark.Plugin", "spark.firesteel.stirct=true"])
+
+    assert_close(printed(finished)["model"], stock_model, 1e-10)
+    misspelt, fallback = warnings_in(finished)
+    assert "nearest valid one is spark.firesteel.strict" in misspelt
+    assert "runs in stock Spark: the engine's native library did not load" in fallback

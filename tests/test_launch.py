@@ -1,0 +1,230 @@
+"""Each way to switch firesteel on, from Python, Scala and Java, in processes of their own."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import zipfile
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+from pyspark.sql import SparkSession
+
+import firesteel
+from support import CLEAN_ENVIRONMENT, FIRESTEEL, PROGRAMS, assert_close, printed, records_in, run, wait_until
+
+PLAIN = PROGRAMS / "plain.py"
+
+
+@pytest.fixture(scope="module")
+def spark_submit():
+    return Path(os.environ["SPARK_HOME"], "bin/spark-submit")
+
+
+@pytest.fixture(scope="module")
+def jar():
+    return run([*FIRESTEEL, "jar"]).stdout.strip()
+
+
+@pytest.fixture(scope="module")
+def app(tmp_path_factory):
+    """A jar of the Scala and Java programs, compiled against Spark alone."""
+    classes, spark_jars = tmp_path_factory.mktemp("classes"), f"{os.environ['SPARK_HOME']}/jars/*"
+    run(
+        [
+            "java",
+            "-cp",
+            spark_jars,
+            "scala.tools.nsc.Main",
+            "-usejavacp",
+            "-d",
+            classes,
+            PROGRAMS / "ScalaMain.scala",
+        ]
+    )
+    run(["javac", "-proc:none", "-cp", spark_jars, "-d", classes, PROGRAMS / "JavaMain.java"])
+    with zipfile.ZipFile(classes / "app.jar", "w") as archive:
+        for file in classes.glob("*.class"):
+            archive.write(file, file.name)
+    return classes / "app.jar"
+
+
+@pytest.fixture
+def report(tmp_path):
+    return tmp_path / "report.jsonl"
+
+
+def options(report, master="local[2]"):
+    conf = [f"spark.firesteel.reportFile={report}", "spark.firesteel.strict=true", "spark.log.level=WARN"]
+    return ["--master", master, *(word for setting in conf for word in ("--conf", setting))]
+
+
+def assert_ran_on_the_engine(finished, report, stock_model):
+    assert [record["backend"] in ("cpu", "cuda") for record in records_in(report)] == [True]
+    assert_close(printed(finished)["model"], stock_model, 1e-10)
+
+
+def test_the_jar_holds_the_native_library(jar):
+    assert any(name.endswith("libfiresteel.so") for name in zipfile.ZipFile(jar).namelist())
+
+
+def test_submit_survives_the_settings_of_a_script_and_keeps_its_exit_status(
+    report, app, stock_model, tmp_path, spark_submit
+):
+    own = [f"spark.jars={app}", "spark.plugins=JavaMain$OwnPlugin", "spark.plugins.defaultList="]
+    cluster = [*options(report, "local-cluster[2,1,1024]"), "--driver-class-path", app]
+    finished = run(
+        [*FIRESTEEL, "submit", *cluster, PLAIN, *own, f"save={tmp_path}/model", "exit=7"], expect=7
+    )
+    assert "the program's own plugin started" in finished.stdout
+    assert_ran_on_the_engine(finished, report, stock_model)
+
+    without_firesteel = run([spark_submit, PLAIN, "fits=0", f"load={tmp_path}/model"])
+    assert printed(without_firesteel)["loaded"] == printed(finished)["model"]
+
+
+def test_submit_finds_spark_and_python_in_an_environment_that_is_not_active(report, stock_model):
+    inactive = {
+        "SPARK_HOME": None,
+        "PYSPARK_PYTHON": None,
+        "PATH": f"{Path(shutil.which('java')).parent}:{os.defpath}",
+    }
+    finished = run([*FIRESTEEL, "submit", *options(report), PLAIN], **inactive)
+    assert_ran_on_the_engine(finished, report, stock_model)
+
+
+def test_the_jar_and_the_plugin_are_enough_on_a_cluster_with_kryo(spark_submit, jar, report, stock_model):
+    plugin = ["--jars", jar, "--conf", "spark.plugins=firesteel.spark.Plugin"]
+    kryo = [
+        "spark.serializer=org.apache.spark.serializer.KryoSerializer",
+        "spark.kryo.registrationRequired=true",
+    ]
+    finished = run([spark_submit, *plugin, *options(report, "local-cluster[2,1,1024]"), PLAIN, *kryo])
+    assert_ran_on_the_engine(finished, report, stock_model)
+
+
+def test_enable_under_plain_spark_submit(spark_submit, report, app, stock_model):
+    finished = run([spark_submit, *options(report), PLAIN, f"enable={app}"])
+    assert_ran_on_the_engine(finished, report, stock_model)
+
+
+def test_enable_after_a_stock_session_in_the_same_jvm(report, app, stock_model):
+    finished = run(
+        [sys.executable, PLAIN, f"spark.firesteel.reportFile={report}", f"enable={app}", "restart="]
+    )
+    assert_ran_on_the_engine(finished, report, stock_model)
+
+
+def test_enable_in_plain_python_passes_the_jni_checks(report, app, stock_model):
+    conf = [f"spark.firesteel.reportFile={report}", "spark.driver.extraJavaOptions=-Xcheck:jni"]
+    finished = run([sys.executable, PLAIN, *conf, f"enable={app}"])
+    assert_ran_on_the_engine(finished, report, stock_model)
+    assert "firesteel.engine.Native" not in finished.stdout + finished.stderr
+
+
+@pytest.mark.parametrize("way", ["submit", "plugin"])
+def test_scala_that_loads_the_estimator_first(way, spark_submit, jar, report, app, stock_model):
+    plugin = [spark_submit, "--jars", jar, "--conf", "spark.plugins=firesteel.spark.Plugin"]
+    finished = run(
+        [
+            *([*FIRESTEEL, "submit"] if way == "submit" else plugin),
+            *options(report),
+            "--class",
+            "ScalaMain",
+            app,
+        ]
+    )
+    assert_ran_on_the_engine(finished, report, stock_model)
+
+
+def test_a_class_that_cannot_be_patched_runs_stock_with_a_warning(spark_submit, jar, app, stock_model):
+    plugin = ["--jars", jar, "--conf", "spark.plugins=firesteel.spark.Plugin"]
+    no_attach = ["--driver-java-options", "-XX:+DisableAttachMechanism"]
+    finished = run([spark_submit, *plugin, *no_attach, "--master", "local[2]", "--class", "ScalaMain", app])
+    assert "cannot hook LogisticRegression.train" in finished.stderr
+    assert_close(printed(finished)["model"], stock_model, 1e-10)
+
+
+def test_java_and_an_ingest_that_allocates_nothing_per_row(report, app):
+    # Without escape analysis, so that the compiler hides no allocation.
+    java = ["--driver-java-options", "-XX:-DoEscapeAnalysis"]
+    finished = run([*FIRESTEEL, "submit", *options(report), *java, "--class", "JavaMain", app])
+    assert {record["backend"] for record in records_in(report)} <= {"cpu", "cuda"}
+    assert len(records_in(report)) == 4
+    # The smallest object has 16 bytes.
+    assert 0 < printed(finished)["dense"] < 4
+    assert 0 < printed(finished)["sparse"] < 4
+
+
+def test_a_session_that_did_not_ask_stays_stock():
+    with (
+        SparkSession.builder.master("local[1]")
+        .config("spark.firesteel.enabled", "false")
+        .getOrCreate() as spark
+    ):
+        with pytest.raises(RuntimeError, match="not on in this session"):
+            firesteel.report(spark)
+        with pytest.raises(RuntimeError, match=r"Call spark\.stop"):
+            firesteel.enable(SparkSession.builder)
+
+
+def test_doctor_tests_the_cpu():
+    lines = {line.split()[0]: line for line in run([*FIRESTEEL, "doctor"]).stdout.splitlines()}
+    assert "self-test passed" in lines["CPU"]
+    assert "self-test passed" in lines["CUDA"] or "absent" in lines["CUDA"]
+
+
+@pytest.mark.parametrize(
+    ("variable", "remedy"), [("JAVA_HOME", "Install Java 17"), ("SPARK_HOME", "Install pyspark")]
+)
+def test_a_missing_tool_is_named(variable, remedy, tmp_path):
+    assert remedy in run([*FIRESTEEL, "submit", PLAIN], expect=1, **{variable: tmp_path}).stderr
+
+
+@pytest.fixture
+def standalone_master(tmp_path):
+    """A master and a worker of three cores, on loopback."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    url, local = f"spark://127.0.0.1:{port}", ["--host", "127.0.0.1", "--webui-port", "0"]
+    roles = [
+        ["master.Master", "--port", str(port)],
+        ["worker.Worker", "--cores", "3", "--memory", "4g", "--work-dir", str(tmp_path / "work"), url],
+    ]
+    spark_class, log = Path(os.environ["SPARK_HOME"], "bin/spark-class"), tmp_path / "daemons.log"
+    environment = CLEAN_ENVIRONMENT | {"SPARK_MASTER_OPTS": "-Dspark.master.rest.enabled=false"}
+    with log.open("w") as output, ExitStack() as stack:
+        for role, *arguments in roles:
+            command = [spark_class, f"org.apache.spark.deploy.{role}", *local, *arguments]
+            daemon = stack.enter_context(
+                subprocess.Popen(command, env=environment, stdout=output, stderr=output)
+            )
+            stack.callback(daemon.terminate)
+        wait_until(lambda: "Successfully registered with master" in log.read_text())
+        yield url
+
+
+@pytest.mark.conformance
+def test_submit_in_cluster_mode(standalone_master, report, app):
+    conf = [
+        "spark.standalone.submit.waitAppCompletion=true",
+        "spark.master.rest.enabled=false",
+        "spark.executor.cores=1",
+    ]
+    cluster = ["--deploy-mode", "cluster", *(word for setting in conf for word in ("--conf", setting))]
+    run([*FIRESTEEL, "submit", *options(report, standalone_master), *cluster, "--class", "ScalaMain", app])
+    assert [record["backend"] in ("cpu", "cuda") for record in records_in(report)] == [True]
+
+
+@pytest.mark.conformance
+def test_the_newest_jdk(spark_submit, jar, tmp_path, app, stock_model):
+    homes = sorted(Path("/usr/lib/jvm").glob("*-2[1-9]-*"))
+    if not homes:
+        pytest.skip("there is no JDK 21 or later in /usr/lib/jvm")
+    plugin = [spark_submit, "--jars", jar, "--conf", "spark.plugins=firesteel.spark.Plugin"]
+    for report, launcher in [(tmp_path / "agent", [*FIRESTEEL, "submit"]), (tmp_path / "attach", plugin)]:
+        finished = run([*launcher, *options(report), "--class", "ScalaMain", app], JAVA_HOME=homes[-1])
+        assert_ran_on_the_engine(finished, report, stock_model)

@@ -1,0 +1,169 @@
+"""Settings, fallbacks, the report, and the life of a fit's rows in local mode."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from pyspark.errors import IllegalArgumentException, UnsupportedOperationException
+from pyspark.ml.classification import LogisticRegression
+
+import firesteel
+from cancelling import assert_cancelling_frees_the_rows
+from support import (
+    assert_same_model,
+    counting_jobs,
+    fit_on,
+    frame_of,
+    held_bytes,
+    last_record,
+    logistic_rows,
+    parameters,
+    records_in,
+    settings,
+)
+
+ESTIMATE = {"regParam": 0.01, "maxIter": 5}
+
+
+@pytest.fixture(scope="module")
+def frame(spark):
+    return frame_of(spark, *logistic_rows(1, 500, 8))
+
+
+def fit(frame):
+    return LogisticRegression(**ESTIMATE).fit(frame)
+
+
+def test_the_record_of_a_fit(spark, backend, frame):
+    start = time.perf_counter()
+    model = fit_on(backend, LogisticRegression(**ESTIMATE), frame)
+    elapsed, record, own_bytes = time.perf_counter() - start, last_record(spark), 500 * 9 * 8
+
+    assert (record["operation"], record["backend"], record["reason"]) == (
+        "LogisticRegression.fit",
+        backend,
+        None,
+    )
+    assert record["rounds"] > len(model.summary.objectiveHistory)
+    assert record["peak_bytes"] >= own_bytes
+    if backend == "cpu":
+        assert record["bytes_to_device"] == record["bytes_from_device"] == 0
+    else:
+        assert own_bytes <= record["bytes_to_device"] < 1.1 * own_bytes
+        assert 0 < record["bytes_from_device"] < 0.1 * own_bytes
+    assert {"ingest", "passes", "optimizer"} <= record["seconds"].keys()
+    assert 0 < sum(record["seconds"].values()) < elapsed
+    assert held_bytes(spark) == 0
+
+
+def test_auto_gives_a_reason_unless_it_uses_a_gpu(spark, frame):
+    fit(frame)
+    record = last_record(spark)
+    assert record["backend"] in ("cpu", "cuda")
+    assert (record["reason"] is None) == (record["backend"] == "cuda")
+
+
+def test_iterations_start_no_jobs(spark, backend, frame):
+    with counting_jobs(spark, f"iterations-{backend}") as jobs:
+        fit_on(backend, LogisticRegression(maxIter=15, tol=0), frame)
+    assert last_record(spark)["rounds"] > 10
+    # The scan, and perhaps the idle job that stands for a long fit.
+    assert jobs() in (1, 2)
+
+
+def test_the_source_is_read_once(spark, backend, frame):
+    rows_read = spark.sparkContext.accumulator(0)
+    counted = spark.createDataFrame(frame.rdd.map(lambda row: rows_read.add(1) or row), frame.schema)
+    fit_on(backend, LogisticRegression(**ESTIMATE), counted)
+    assert rows_read.value == 500
+
+
+def test_a_fit_can_be_cancelled(spark, backend):
+    with settings(spark, backend=backend):
+        assert_cancelling_frees_the_rows(spark)
+
+
+def test_fits_at_once_do_not_mix(spark, backend):
+    frames = [frame_of(spark, *logistic_rows(seed, 200, 3 + seed)) for seed in range(6)]
+    with settings(spark, backend=backend), ThreadPoolExecutor(6) as pool:
+        for at_once, in_turn in zip(list(pool.map(fit, frames)), map(fit, frames), strict=True):
+            np.testing.assert_array_equal(parameters(at_once), parameters(in_turn))
+    assert held_bytes(spark) == 0
+
+
+def test_a_full_budget_falls_back_with_its_reason(spark, frame):
+    with settings(spark, strict="false", memory_host="1k", memory_device="1k"):
+        model = fit(frame)
+    record = last_record(spark)
+    assert (record["backend"], record["device"]) == ("spark", None)
+    assert "raise spark.firesteel.memory.host" in record["reason"]
+    assert held_bytes(spark) == 0
+    assert_same_model(model, fit_on("cpu", LogisticRegression(**ESTIMATE), frame))
+
+
+def test_a_full_device_leaves_the_fit_to_the_cpu(spark, backend, frame):
+    if backend == "cpu":
+        pytest.skip("this is about a GPU; test_failing_gpu.py has it with a mock driver")
+    with settings(spark, memory_device="1k"):
+        fit(frame)
+    assert last_record(spark)["backend"] == "cpu"
+    assert "raise spark.firesteel.memory.device" in last_record(spark)["reason"]
+
+
+def test_strict_mode_raises_instead_of_falling_back(spark, frame):
+    with (
+        settings(spark, backend="cpu", memory_host="1k"),
+        pytest.raises(UnsupportedOperationException, match=r"strict.*memory\.host"),
+    ):
+        fit(frame)
+    assert held_bytes(spark) == 0
+
+
+def test_strict_mode_raises_where_stock_accepts_what_the_engine_cannot(spark):
+    x, labels = logistic_rows(2, 20, 2)
+    with pytest.raises(UnsupportedOperationException, match="too large to square"):
+        fit(frame_of(spark, x * [1, 1e150] + [0, 1e160], labels))
+
+
+def test_an_absent_backend_is_an_error_even_when_not_strict(spark, frame):
+    with (
+        settings(spark, backend="opencl", strict="false"),
+        pytest.raises(UnsupportedOperationException, match="backend is opencl, but"),
+    ):
+        fit(frame)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "advice"),
+    [
+        ({"bakend": "cpu"}, "nearest valid one is spark.firesteel.backend"),
+        ({"memory_hots": "1g"}, "nearest valid one is spark.firesteel.memory.host"),
+        ({"backend": "cdua"}, "nearest valid value is 'cuda'"),
+        ({"memory_device": "lots"}, "a size such as"),
+        ({"memory_host": "-1g"}, "a size such as"),
+    ],
+)
+def test_a_mistaken_setting_is_named(spark, frame, mistake, advice):
+    with settings(spark, **mistake):
+        with pytest.raises(IllegalArgumentException, match=advice):
+            fit(frame)
+        with settings(spark, strict="false"):
+            fit(frame)
+    assert last_record(spark)["backend"] != "spark"
+
+
+def test_values_may_have_spaces_and_capitals(spark, frame):
+    with settings(spark, backend=" CPU ", strict="True", memory_host="1GB"):
+        fit(frame)
+    assert (last_record(spark)["backend"], last_record(spark)["reason"]) == ("cpu", None)
+
+
+def test_the_report_file_gets_a_line_per_call(spark, frame, tmp_path):
+    file = tmp_path / 'a "report".jsonl'
+    with settings(spark, reportFile=str(file)):
+        fit(frame)
+        fit(frame)
+    assert records_in(file) == firesteel.report(spark)[-2:]
+    with settings(spark, reportFile=str(tmp_path / "no folder" / "report")):
+        assert fit(frame).numFeatures == 8
