@@ -200,7 +200,7 @@ def test_the_rdd_api_with_initial_weights(spark, backend):
     for setting, expected in [(backend, backend), ("off", "spark")]:
         with settings(spark, backend=setting):
             model = LogisticRegressionWithLBFGS.train(
-                points, 4, initialWeights=[0.3, -0.2, 0.1], regParam=0.05
+                points, 4, initialWeights=[0.3, -0.2, 0.1], regParam=0.05, intercept=True
             )
         assert last_record(spark)["backend"] == expected
         weights[expected] = model.weights.toArray()
@@ -243,7 +243,7 @@ def test_the_doctest_of_pyspark(spark, backend, tmp_path):
     test = doctest.DocTestParser().get_doctest(text, names, "LogisticRegression", None, None)
     before = len(firesteel.report(spark))
     with settings(spark, backend=backend):
-        outcome = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(test)
+        outcome = doctest.DocTestRunner(verbose=False, optionflags=doctest.ELLIPSIS).run(test)
     assert outcome.failed == 0
     assert outcome.attempted > 30
     assert [record["backend"] for record in firesteel.report(spark)[before:]] == [backend, backend]

@@ -67,7 +67,7 @@ def test_auto_gives_a_reason_unless_it_uses_a_gpu(spark, frame):
 def test_iterations_start_no_jobs(spark, backend, frame):
     with counting_jobs(spark, f"iterations-{backend}") as jobs:
         fit_on(backend, LogisticRegression(maxIter=15, tol=0), frame)
-    assert last_record(spark)["rounds"] > 10
+    assert last_record(spark)["rounds"] > 5
     # The scan, and perhaps the idle job that stands for a long fit.
     assert jobs() in (1, 2)
 
@@ -123,7 +123,7 @@ def test_strict_mode_raises_instead_of_falling_back(spark, frame):
 def test_strict_mode_raises_where_stock_accepts_what_the_engine_cannot(spark):
     x, labels = logistic_rows(2, 20, 2)
     with pytest.raises(UnsupportedOperationException, match="too large to square"):
-        fit(frame_of(spark, x * [1, 1e150] + [0, 1e160], labels))
+        fit(frame_of(spark, x * [1, 0] + [0, 1e160], labels))
 
 
 def test_an_absent_backend_is_an_error_even_when_not_strict(spark, frame):

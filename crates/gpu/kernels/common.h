@@ -83,9 +83,12 @@ FS_FUNCTION double softmax(Output margins, fs_long stride, int classes, double l
   return weighted(weight, loss > -FS_LN_SMALLEST_PROBABILITY ? FS_INFINITY : loss);
 }
 
+#ifdef FS_WIDTH
+// How many groups share out `width` classes. The variant of width 1 only ever gets one class.
+FS_FUNCTION fs_long class_runs(fs_long width) { return FS_WIDTH == 1 ? 1 : (width + FS_WIDTH - 1) / FS_WIDTH; }
+
 // Adds an entry x to its column's FS_WIDTH sums. `factors` are its row's: for moments the weight,
 // for a gradient the residuals of up to `classes` classes.
-#ifdef FS_WIDTH
 FS_FUNCTION void add_entry(double* sums, double x, Input factors, fs_long classes) {
 #if FS_MOMENTS
   const double weight = factors ? FS_LOAD(factors) : 1.0;

@@ -6,7 +6,7 @@
 FS_KERNEL dense_margins(FS_SHARES, fs_long cols, fs_long width, Input coefficients, Input shifts,
                         Output margins) {
   FS_SHARED double scratch[FS_THREADS];
-  const fs_long runs = (width + FS_WIDTH - 1) / FS_WIDTH, k0 = FS_GROUP % runs * FS_WIDTH;
+  const fs_long runs = class_runs(width), k0 = FS_GROUP % runs * FS_WIDTH;
   FS_EACH_SPAN(at, FS_GROUP / runs) {
     const Span span = spans[at];
     for (int row = 0; row < span.rows; row++) {
@@ -30,7 +30,7 @@ FS_KERNEL dense_margins(FS_SHARES, fs_long cols, fs_long width, Input coefficien
 FS_KERNEL dense_columns(FS_SHARES, fs_long cols, fs_long width, fs_long lanes, Input residuals, Input shifts,
                         Output partials) {
   FS_SHARED double scratch[FS_THREADS];
-  const fs_long runs = (width + FS_WIDTH - 1) / FS_WIDTH, strips = (cols + lanes - 1) / lanes;
+  const fs_long runs = class_runs(width), strips = (cols + lanes - 1) / lanes;
   const fs_long k0 = FS_GROUP % runs * FS_WIDTH, share = FS_GROUP / runs / strips;
   const fs_long col = FS_GROUP / runs % strips * lanes + FS_THREAD % (int)lanes;
   const int slot = FS_THREAD / (int)lanes, slots = FS_THREADS / (int)lanes;

@@ -4,23 +4,27 @@
 // Entries that a thread loads before it uses the first.
 #define BATCH 4
 
-// Adds up entries first, first + step, … before `end`, each with the factors that its index selects.
+// Adds up entries `lane`, lane + lanes, … of `count`, each with the factors that its index selects.
 // `shifts` are selected by the index too, and `shift` applies to all.
-FS_FUNCTION void add_entries(double* sums, Indices indices, Input values, fs_long first, fs_long end, int step,
-                             Input factors, fs_long stride, fs_long classes, Input shifts, double shift) {
-  for (fs_long at = first; at < end; at += BATCH * step) {
+FS_FUNCTION void add_entries(double* sums, Indices indices, Input values, int count, int lane, int lanes,
+                             Input factors, fs_long width, fs_long classes, Input shifts, double shift) {
+  const fs_long stride = FS_MOMENTS || FS_WIDTH == 1 ? 1 : width;
+  _Pragma("unroll 1")
+  for (int at = lane; at < count; at += BATCH * lanes) {
     fs_uint index[BATCH];
     double value[BATCH];
     FS_UNROLL for (int i = 0; i < BATCH; i++) {
-      const bool present = at + i * step < end;
-      index[i] = present ? FS_LOAD(indices + at + i * step) : 0;
-      value[i] = present ? FS_LOAD(values + at + i * step) : 0;
+      const bool present = at + i * lanes < count;
+      index[i] = present ? FS_LOAD(indices + at + i * lanes) : 0;
+      value[i] = present ? FS_LOAD(values + at + i * lanes) - shift : 0;
+    }
+    if (shifts) {
+      FS_UNROLL for (int i = 0; i < BATCH; i++) {
+        if (at + i * lanes < count) value[i] -= FS_LOAD(shifts + index[i]);
+      }
     }
     FS_UNROLL for (int i = 0; i < BATCH; i++) {
-      if (at + i * step < end) {
-        const double x = value[i] - (shifts ? FS_LOAD(shifts + index[i]) : shift);
-        add_entry(sums, x, factors + index[i] * stride, classes);
-      }
+      if (at + i * lanes < count) add_entry(sums, value[i], factors + index[i] * stride, classes);
     }
   }
 }
@@ -40,18 +44,22 @@ FS_KERNEL row_weights(FS_SHARES, Output weights) {
 FS_KERNEL sparse_margins(FS_SHARES, fs_long width, fs_long lanes, Input coefficients, Input shifts,
                          Output margins) {
   FS_SHARED double scratch[FS_THREADS];
-  const fs_long runs = (width + FS_WIDTH - 1) / FS_WIDTH, k0 = FS_GROUP % runs * FS_WIDTH;
+  const fs_long runs = class_runs(width), k0 = FS_GROUP % runs * FS_WIDTH;
   const int lane = FS_THREAD % (int)lanes, slot = FS_THREAD / (int)lanes, slots = FS_THREADS / (int)lanes;
   FS_EACH_SPAN(at, FS_GROUP / runs) {
     const Span span = spans[at];
-    for (int first = 0; first < span.rows; first += slots) {
-      const int row = first + slot;
+    // A row's offsets are loaded one step ahead. Rows past the end are empty.
+    Longs offsets = (Longs)span.offsets;
+    const int rows = span.rows;
+    fs_long start = FS_LOAD(offsets + min(slot, rows)), end = FS_LOAD(offsets + min(slot + 1, rows));
+    for (int first = 0; first < rows; first += slots) {
+      const int row = first + slot, count = end - start;
+      Indices indices = (Indices)span.indices + start;
+      Input values = (Input)span.values + start;
+      start = FS_LOAD(offsets + min(row + slots, rows));
+      end = FS_LOAD(offsets + min(row + slots + 1, rows));
       double sums[FS_WIDTH] = {0};
-      if (row < span.rows) {
-        Longs ends = (Longs)span.offsets + row;
-        add_entries(sums, (Indices)span.indices, (Input)span.values, FS_LOAD(ends) + lane, FS_LOAD(ends + 1),
-                    lanes, coefficients + k0, width, width - k0, shifts, 0);
-      }
+      add_entries(sums, indices, values, count, lane, lanes, coefficients + k0, width, width - k0, shifts, 0);
       FS_UNROLL for (int k = 0; k < FS_WIDTH; k++) {
         const double sum = sum_lanes(sums[k], lanes, scratch);
         if (lane == 0 && row < span.rows && k0 + k < width) {
@@ -74,15 +82,16 @@ FS_KERNEL sparse_columns(FS_GLOBAL const Bundle* bundles, Longs starts, Indices 
                          Input values, fs_long split, fs_long width, Input factors, Input shifts, Output parts,
                          Output result) {
   FS_SHARED double scratch[FS_THREADS];
-  const fs_long runs = (width + FS_WIDTH - 1) / FS_WIDTH, k0 = FS_GROUP % runs * FS_WIDTH;
+  const fs_long runs = class_runs(width), k0 = FS_GROUP % runs * FS_WIDTH;
   const Bundle bundle = bundles[FS_GROUP / runs];
   const int lanes = bundle.lanes, lane = FS_THREAD % lanes;
   const bool present = FS_THREAD / lanes < bundle.pieces;
   const fs_long piece = bundle.first_piece + FS_THREAD / lanes, col = present ? piece_cols[piece] : 0;
   double sums[FS_WIDTH] = {0};
   if (present) {
-    add_entries(sums, rows, values, starts[piece] + lane, starts[piece + 1], lanes, factors + k0,
-                FS_MOMENTS ? 1 : width, width - k0, (Input)0, shifts ? shifts[col] : 0);
+    const fs_long start = starts[piece];
+    add_entries(sums, rows + start, values + start, starts[piece + 1] - start, lane, lanes, factors + k0, width,
+                width - k0, (Input)0, shifts ? shifts[col] : 0);
   }
   Output target = piece < split ? parts + piece * width : result + col * width;
   FS_UNROLL for (int k = 0; k < FS_WIDTH; k++) {

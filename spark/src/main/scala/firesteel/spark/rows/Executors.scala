@@ -1,7 +1,7 @@
 package firesteel.spark.rows
 
 import scala.collection.concurrent.TrieMap
-import scala.concurrent.{Await, ExecutionContext, Future}
+import scala.concurrent.{Await, Future}
 import scala.concurrent.duration.{Duration, DurationInt}
 import scala.util.Try
 
@@ -28,21 +28,15 @@ final class Executors(sc: SparkContext) {
   def onAll[T](body: () => T): Seq[T] =
     if (sc.isLocal) Seq(body())
     else {
+      lines --= lines.keys.toSeq.diff(Internals.liveExecutors(sc))
       val (answers, deadline) = (lines.keys.toSeq.map(ask(_, body)), 10.seconds.fromNow)
       answers.flatMap(answer => Try(Wire.unpack[T](Await.result(answer, deadline.timeLeft))).toOption)
     }
 
   def heldBytes: Long = onAll(() => if (NativeLibrary.isLoaded) Native.heldBytes() else 0L).sum
 
-  private def ask(executor: String, body: () => Any): Future[Array[Byte]] = {
-    val answer = Future.fromTry(Try(lines(executor).ask(Internals.serialize(body)))).flatten
-    // A closed connection is a lost executor.
-    answer.failed.foreach {
-      case _: java.io.IOException => lines.remove(executor)
-      case _ =>
-    }(ExecutionContext.parasitic)
-    answer
-  }
+  private def ask(executor: String, body: () => Any): Future[Array[Byte]] =
+    Future.fromTry(Try(lines(executor).ask(Internals.serialize(body)))).flatten
 }
 
 object Executors {

@@ -18,9 +18,11 @@ object Internals {
     ExecutorCacheTaskLocation(id.host, id.executorId).toString
   }
 
+  def liveExecutors(sc: SparkContext): Seq[String] = sc.getExecutorIds()
+
   def coresPerExecutor(sc: SparkContext): Int = {
     val slots = sc.maxNumConcurrentTasks(sc.resourceProfileManager.defaultResourceProfile)
-    val executors = if (sc.isLocal) 1 else sc.getExecutorIds().size
+    val executors = if (sc.isLocal) 1 else liveExecutors(sc).size
     math.max(1, (slots * sc.conf.getDouble("spark.task.cpus", 1)).toInt / math.max(1, executors))
   }
 
