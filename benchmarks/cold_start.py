@@ -8,15 +8,15 @@ import tempfile
 from cases import Case, M
 from fits import Bench
 
-CASES = {"dense": Case(M, 15), "sparse": Case(M // 10, 10_000, entries=50)}
+DENSE, SPARSE = Case(M, 15), Case(M // 10, 10_000, entries=50)
+# The rows, and the backend with which the session starts. Under `auto` the plugin starts CUDA in the
+# background, as it does for users; under `cpu` all of that is left to the first GPU fit.
+RUNS = [(DENSE, "auto"), (SPARSE, "auto"), (DENSE, "cpu")]
 
 
-def measure(case: Case) -> None:
-    """The JVM warms up on the CPU backend, so that only the GPU's own start is left.
-
-    CUDA's context is created in the background with the session, as it is for users.
-    """
-    bench = Bench("cpu", memory="8g")
+def measure(case: Case, at_start: str) -> None:
+    """The JVM warms up on the CPU backend, so that only the GPU's own start is left."""
+    bench = Bench("cpu", memory="8g", at_start=at_start)
     bench.warm_up(case, with_stock=False)
     frame = bench.frame(case)
     bench.fit(frame, "cpu", iterations=10)
@@ -27,14 +27,15 @@ def measure(case: Case) -> None:
 
 def main() -> None:
     if len(sys.argv) > 1:
-        measure(CASES[sys.argv[1]])
+        measure(*RUNS[int(sys.argv[1])])
         return
-    for name, case in CASES.items():
+    for index, (case, at_start) in enumerate(RUNS):
         with tempfile.TemporaryDirectory() as cache:
+            # NVRTC keeps a cache of its own, which would hide the compile time.
+            environment = os.environ | {"FIRESTEEL_CACHE_DIR": cache, "CUDA_CACHE_DISABLE": "1"}
             for state in ("empty", "full"):
-                print(f"{case}, {state} cache: ", end="", flush=True)
-                environment = os.environ | {"FIRESTEEL_CACHE_DIR": cache}
-                subprocess.run([sys.executable, __file__, name], env=environment, check=True)
+                print(f"{case}, started as {at_start}, {state} cache: ", end="", flush=True)
+                subprocess.run([sys.executable, __file__, str(index)], env=environment, check=True)
 
 
 if __name__ == "__main__":

@@ -54,7 +54,7 @@ class Fit:
 
 
 class Bench:
-    def __init__(self, backend: str, memory: str) -> None:
+    def __init__(self, backend: str, memory: str, at_start: str = "auto") -> None:
         # Stock gets its best BLAS: the system's native one, one thread per task, else the JVM's vectors.
         os.environ["OPENBLAS_NUM_THREADS"] = "1"
         builder = SparkSession.builder.master(f"local[{CORES}]").config(
@@ -65,6 +65,7 @@ class Bench:
                 "spark.driver.extraJavaOptions": "--add-modules=jdk.incubator.vector",
                 "spark.log.level": "ERROR",
                 "spark.ui.showConsoleProgress": "false",
+                "spark.firesteel.backend": at_start,
                 "spark.firesteel.strict": "true",
             }
         )

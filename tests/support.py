@@ -21,6 +21,8 @@ os.environ.setdefault("SPARK_HOME", str(Path(pyspark.__file__).parent))
 os.environ.setdefault("SPARK_SCALA_VERSION", "2.13")
 os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
 os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+# A threaded OpenBLAS can overflow the JVM's stack in Breeze's L-BFGS-B, in stock Spark too.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 # `firesteel.enable` changes the environment; programs under test start from the one before that.
 CLEAN_ENVIRONMENT = dict(os.environ)
 CONVERGE = {"tol": 1e-13, "maxIter": 500}

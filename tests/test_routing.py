@@ -122,8 +122,9 @@ def test_strict_mode_raises_instead_of_falling_back(spark, frame):
 
 def test_strict_mode_raises_where_stock_accepts_what_the_engine_cannot(spark):
     x, labels = logistic_rows(2, 20, 2)
+    x[:, 1] = [1e155, -1e155] * 10
     with pytest.raises(UnsupportedOperationException, match="too large to square"):
-        fit(frame_of(spark, x * [1, 0] + [0, 1e160], labels))
+        fit(frame_of(spark, x, labels))
 
 
 def test_an_absent_backend_is_an_error_even_when_not_strict(spark, frame):
