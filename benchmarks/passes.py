@@ -78,9 +78,8 @@ def run_case(backend: str, case: Case, copy_rate: float) -> None:
     kernels = median(engine.gradient(coefficients, result) for _ in range(REPEATS * passes))
     rate = case.own_bytes / kernels
     print(f"\n{case}: the engine holds {engine.release() / case.own_bytes:.2f}x the rows' bytes")
-    print(
-        f"  {'firesteel':32}{kernels * 1e3:9.3f} ms  {rate / 1e9:.1f} GB/s, {rate / copy_rate:.0%} of the copy"
-    )
+    speed = f"{rate / 1e9:.1f} GB/s, {rate / copy_rate:.0%} of the copy"
+    print(f"  {'firesteel':32}{kernels * 1e3:9.3f} ms  {speed}")
     print(f"  {'  with vectors in and out':32}{call * 1e3:9.3f} ms")
 
     slopes = result[:-1].reshape(shape)[:-1]

@@ -45,6 +45,15 @@ def test_auto_moves_to_the_cpu(flags, reason, tmp_path, stock_model):
     assert [reason in line for line in warnings_in(finished)] == [True] * 2
 
 
+def test_the_jar_finds_the_compiler_of_its_wheel_without_a_launcher(tmp_path):
+    report, jar = tmp_path / "report.jsonl", run([*FIRESTEEL, "jar"]).stdout.strip()
+    submit = [Path(os.environ["SPARK_HOME"], "bin/spark-submit"), "--master", "local[2]", "--jars", jar]
+    conf = ["spark.plugins=firesteel.spark.Plugin", f"spark.firesteel.reportFile={report}"]
+    run([*submit, PLAIN, *conf], **mock_driver(tmp_path))
+    assert "CUDA_ERROR_LAUNCH_FAILED" in records_in(report)[0]["reason"]
+    assert list((tmp_path / "kernels").glob("*.cubin"))
+
+
 def test_doctor_names_a_failed_self_test(tmp_path):
     finished = run([*FIRESTEEL, "doctor"], expect=1, **mock_driver(tmp_path))
     assert "CUDA    FAILED  launching a kernel failed" in finished.stdout

@@ -147,12 +147,12 @@ def test_a_class_that_cannot_be_patched_runs_stock_with_a_warning(spark_submit, 
     assert_close(printed(finished)["model"], stock_model, 1e-10)
 
 
-def test_java_and_an_ingest_that_allocates_nothing_per_row(report, app):
+def test_java_with_a_subclass_and_no_allocation_per_row(report, app):
     # Without escape analysis, so that the compiler hides no allocation.
     java = ["--driver-java-options", "-XX:-DoEscapeAnalysis"]
     finished = run([*FIRESTEEL, "submit", *options(report), *java, "--class", "JavaMain", app])
-    assert {record["backend"] for record in records_in(report)} <= {"cpu", "cuda"}
-    assert len(records_in(report)) == 4
+    assert [record["backend"] == "spark" for record in records_in(report)] == [False] * 4 + [True]
+    assert printed(finished)["overrides_run"] == 1
     # The smallest object has 16 bytes.
     assert 0 < printed(finished)["dense"] < 4
     assert 0 < printed(finished)["sparse"] < 4
@@ -181,6 +181,20 @@ def test_doctor_tests_the_cpu():
 )
 def test_a_missing_tool_is_named(variable, remedy, tmp_path):
     assert remedy in run([*FIRESTEEL, "submit", PLAIN], expect=1, **{variable: tmp_path}).stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "status"),
+    [
+        ('export SPARK_SUBMIT_OPTS="-Da=b"', 1),
+        ('SPARK_SUBMIT_OPTS="${SPARK_SUBMIT_OPTS} -Da=b"', 0),
+        ("# SPARK_SUBMIT_OPTS=", 0),
+    ],
+)
+def test_a_site_script_cannot_silently_drop_the_agent(line, status, tmp_path):
+    (tmp_path / "spark-env.sh").write_text(f"#!/usr/bin/env bash\n{line}\n")
+    finished = run([*FIRESTEEL, "submit", "--version"], expect=status, SPARK_CONF_DIR=tmp_path)
+    assert ("Have it append instead" in finished.stderr) == (status == 1)
 
 
 @pytest.fixture

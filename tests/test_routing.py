@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from pyspark.errors import IllegalArgumentException, UnsupportedOperationException
 from pyspark.ml.classification import LogisticRegression
+from pyspark.sql import Observation
+from pyspark.sql.functions import count
 
 import firesteel
 from cancelling import assert_cancelling_frees_the_rows
@@ -77,6 +79,17 @@ def test_the_source_is_read_once(spark, backend, frame):
     counted = spark.createDataFrame(frame.rdd.map(lambda row: rows_read.add(1) or row), frame.schema)
     fit_on(backend, LogisticRegression(**ESTIMATE), counted)
     assert rows_read.value == 500
+
+
+def test_an_observation_completes_as_in_stock(spark, frame):
+    def completes(backend):
+        observation = Observation()
+        fit_on(backend, LogisticRegression(**ESTIMATE), frame.observe(observation, count("label")))
+        spark._jsc.sc().listenerBus().waitUntilEmpty()
+        return observation._jo.future().isCompleted()
+
+    assert completes("spark")
+    assert completes("cpu")
 
 
 def test_a_fit_can_be_cancelled(spark, backend):

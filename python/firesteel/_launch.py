@@ -1,30 +1,34 @@
 """The jar, and the environment with which Spark's JVM starts it."""
 
 import os
-import sys
+import re
 from pathlib import Path
 
 JAR = Path(__file__).resolve().with_name("firesteel.jar")
 
-_LIBRARIES = "FIRESTEEL_CUDA_LIBRARIES"
 _JVM_OPTIONS = "SPARK_SUBMIT_OPTS"
+# An assignment to the variable that does not use its old value.
+_REPLACES_OPTIONS = re.compile(rf"^\s*(export\s+)?{_JVM_OPTIONS}=(?!.*\$\{{?{_JVM_OPTIONS})", re.MULTILINE)
 
 
-def library_environment() -> dict[str, str]:
-    """Tells the engine where NVIDIA's wheels put NVRTC, unless the user has."""
-    wheels = (Path(entry, "nvidia", name, "lib") for entry in sys.path for name in ("cu13", "cuda_nvrtc"))
-    folders = os.pathsep.join(str(folder.resolve()) for folder in wheels if any(folder.glob("libnvrtc.so*")))
-    return {_LIBRARIES: folders} if folders and _LIBRARIES not in os.environ else {}
+def site_script() -> Path | None:
+    """The `spark-env.sh` that Spark's launcher will run, if there is one."""
+    home = os.environ.get("SPARK_HOME")
+    folder = os.environ.get("SPARK_CONF_DIR") or (home and Path(home, "conf"))
+    return script if folder and (script := Path(folder, "spark-env.sh")).is_file() else None
 
 
 def agent_environment(on_request: bool = False) -> dict[str, str]:
     """Adds the jar as an agent to `spark-submit`'s JVM. No argument or setting of a program can undo that."""
     if "=" in str(JAR):
         raise RuntimeError(f"Java cannot load an agent from a path with '=' in it: {JAR}")
+    if (script := site_script()) and _REPLACES_OPTIONS.search(script.read_text("latin-1")):
+        raise RuntimeError(
+            f"{script} replaces {_JVM_OPTIONS}, which would switch firesteel off. "
+            f'Have it append instead: {_JVM_OPTIONS}="${_JVM_OPTIONS} ..."'
+        )
     # Spark splits the variable at spaces, and knows double quotes and backslashes.
     path = str(JAR).replace("\\", "\\\\").replace('"', '\\"')
     option = f'"-javaagent:{path}{"=on-request" if on_request else ""}"'
     options = os.environ.get(_JVM_OPTIONS, "")
-    return library_environment() | {
-        _JVM_OPTIONS: options if option in options else f"{options} {option}".strip()
-    }
+    return {_JVM_OPTIONS: options if option in options else f"{options} {option}".strip()}

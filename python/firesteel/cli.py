@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import NoReturn
 
-from firesteel._launch import JAR, agent_environment, library_environment
+from firesteel._launch import JAR, agent_environment, site_script
 
 
 def _spark_submit(arguments: list[str], changes: dict[str, str]) -> NoReturn:
@@ -24,7 +24,9 @@ def _spark_submit(arguments: list[str], changes: dict[str, str]) -> NoReturn:
     if program is None:
         sys.exit(f"firesteel: no spark-submit in {home or 'the PATH'}. Install pyspark, or set SPARK_HOME.")
     java_home = environment.get("JAVA_HOME")
-    if not shutil.which("java", path=str(Path(java_home, "bin")) if java_home else environment.get("PATH")):
+    java = shutil.which("java", path=str(Path(java_home, "bin")) if java_home else environment.get("PATH"))
+    # A site's script may still set JAVA_HOME.
+    if not java and not site_script():
         sys.exit(
             f"firesteel: no java in {java_home or 'the PATH'}. Install Java 17 or later, or set JAVA_HOME."
         )
@@ -48,4 +50,4 @@ def main() -> None:
         print(JAR)
     else:
         local = ["--master", "local", "--deploy-mode", "client"]
-        _spark_submit([*local, "--class", "firesteel.spark.Doctor", str(JAR)], library_environment())
+        _spark_submit([*local, "--class", "firesteel.spark.Doctor", str(JAR)], {})

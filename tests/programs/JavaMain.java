@@ -5,12 +5,16 @@ import org.apache.spark.api.plugin.DriverPlugin;
 import org.apache.spark.api.plugin.ExecutorPlugin;
 import org.apache.spark.api.plugin.SparkPlugin;
 import org.apache.spark.ml.classification.LogisticRegression;
+import org.apache.spark.ml.classification.LogisticRegressionModel;
 import org.apache.spark.ml.feature.VectorAssembler;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.SparkSession;
 
-/** Prints the heap bytes that a fit allocates for each further cached row, dense and sparse. */
+/**
+ * Prints the heap bytes that a fit allocates for each further cached row, dense and sparse, and how
+ * often a subclass's `train` runs in a fit that falls back to stock.
+ */
 public final class JavaMain {
   /** A plugin of the user's own. */
   public static final class OwnPlugin implements SparkPlugin {
@@ -48,10 +52,29 @@ public final class JavaMain {
     return allocatedByFit(spark, 1_000_000, inputs) / 1e6;
   }
 
+  private static final class Counting extends LogisticRegression {
+    int runs;
+
+    @Override
+    public LogisticRegressionModel train(Dataset<?> rows) {
+      runs++;
+      return super.train(rows);
+    }
+  }
+
+  private static int overridesRun(SparkSession spark) {
+    spark.conf().set("spark.firesteel.backend", "off");
+    Counting estimator = new Counting();
+    VectorAssembler assembler = new VectorAssembler().setInputCols(new String[] {"id"}).setOutputCol("features");
+    estimator.setMaxIter(1).fit(assembler.transform(spark.range(10).selectExpr("id", "id % 2 label")));
+    return estimator.runs;
+  }
+
   public static void main(String[] arguments) {
     SparkSession spark = SparkSession.builder().getOrCreate();
     double dense = perRow(spark, "a"), sparse = perRow(spark, "a", "zero", "zero", "zero", "zero");
-    System.out.println("RESULT {\"dense\": " + dense + ", \"sparse\": " + sparse + "}");
+    String result = "RESULT {\"dense\": %s, \"sparse\": %s, \"overrides_run\": %s}%n";
+    System.out.printf(result, dense, sparse, overridesRun(spark));
     spark.stop();
   }
 }

@@ -6,6 +6,9 @@ use std::time::Duration;
 
 use crate::{Error, Result};
 
+/// Free memory is looked at whenever a ledger grows past a multiple of this.
+const WATCH_STEP: usize = 64 << 20;
+
 /// A zeroed vector, or an error where `vec!` would abort the JVM.
 pub fn zeroed<T: bytemuck::Zeroable>(len: usize) -> Result<Vec<T>> {
     bytemuck::try_zeroed_vec(len).map_err(|()| {
@@ -45,6 +48,7 @@ pub struct Usage {
 pub struct Account {
     ledger: Arc<Ledger>,
     budget: usize,
+    spare: fn() -> usize,
     held: AtomicUsize,
     peak: AtomicUsize,
     to_device: AtomicUsize,
@@ -55,18 +59,34 @@ pub struct Account {
 impl Account {
     /// `budget` limits the whole ledger, other tables included.
     pub fn new(ledger: Arc<Ledger>, budget: usize) -> Arc<Self> {
+        Self::limited(ledger, budget, || usize::MAX)
+    }
+
+    /// Grows for as long as `spare` finds room. Other processes take memory too, so it asks as it goes.
+    pub fn watching(ledger: Arc<Ledger>, spare: fn() -> usize) -> Arc<Self> {
+        Self::limited(ledger, usize::MAX, spare)
+    }
+
+    fn limited(ledger: Arc<Ledger>, budget: usize, spare: fn() -> usize) -> Arc<Self> {
         let [held, peak, to_device, from_device, kernel_nanos] = Default::default();
-        Arc::new(Self { ledger, budget, held, peak, to_device, from_device, kernel_nanos })
+        Arc::new(Self { ledger, budget, spare, held, peak, to_device, from_device, kernel_nanos })
     }
 
     pub fn lease(self: &Arc<Self>, bytes: usize) -> Result<Lease> {
         let within_budget = |held: usize| held.checked_add(bytes).filter(|&total| total <= self.budget);
-        self.ledger.held.fetch_update(Relaxed, Relaxed, within_budget).map_err(|_| {
+        let before = self.ledger.held.fetch_update(Relaxed, Relaxed, within_budget).map_err(|_| {
             let (mib, setting) = (self.budget as f64 / f64::from(1 << 20), self.ledger.setting);
             Error::OutOfMemory(format!("the rows need more than the budget of {mib:.1} MiB; raise {setting}"))
         })?;
         self.peak.fetch_max(self.held.fetch_add(bytes, Relaxed) + bytes, Relaxed);
-        Ok(Lease { account: self.clone(), bytes })
+        let lease = Lease { account: self.clone(), bytes };
+        if before / WATCH_STEP != (before + bytes) / WATCH_STEP && (self.spare)() < bytes + WATCH_STEP {
+            let setting = self.ledger.setting;
+            return Err(Error::OutOfMemory(format!(
+                "this machine is low on memory; free some, or set {setting}"
+            )));
+        }
+        Ok(lease)
     }
 
     pub fn count_upload(&self, bytes: usize) {
@@ -118,6 +138,17 @@ mod tests {
         drop(lease);
         assert!(second.lease(100).is_ok());
         assert_eq!((ledger.held(), first.usage().peak_bytes), (0, 70));
+    }
+
+    #[test]
+    fn a_watched_account_stops_when_the_machine_is_full() {
+        let ledger = Ledger::new("the.setting");
+        let (roomy, full) =
+            (Account::watching(ledger.clone(), || 1 << 30), Account::watching(ledger.clone(), || 0));
+        assert!(roomy.lease(2 * WATCH_STEP).is_ok());
+        let _small = full.lease(WATCH_STEP - 1).unwrap();
+        assert!(full.lease(1).unwrap_err().to_string().contains("the.setting"));
+        assert_eq!(ledger.held(), WATCH_STEP - 1);
     }
 
     #[test]

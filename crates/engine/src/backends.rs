@@ -1,13 +1,16 @@
 //! The backends of this machine, and the memory that each may use.
 
+use std::path::Path;
 use std::str::FromStr;
 use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use firesteel_core::{Account, Backend, Error, Ledger, Result, catch_panic};
 use firesteel_cpu::Cpu;
 use firesteel_gpu::Gpu;
 use firesteel_gpu::cuda::cache::KernelCache;
 use firesteel_gpu::cuda::{Cuda, nvrtc};
+use parking_lot::Mutex;
 use sysinfo::System;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,22 +20,32 @@ pub enum BackendKind {
     Cpu,
 }
 
-impl FromStr for BackendKind {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self> {
-        match name {
-            "cuda" => Ok(Self::Cuda),
-            "opencl" => Ok(Self::OpenCl),
-            "cpu" => Ok(Self::Cpu),
-            _ => Err(Error::Misuse(format!("there is no backend named {name:?}"))),
+impl BackendKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Cuda => "cuda",
+            Self::OpenCl => "opencl",
+            Self::Cpu => "cpu",
         }
     }
 }
 
+impl FromStr for BackendKind {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        let kind = [Self::Cuda, Self::OpenCl, Self::Cpu].into_iter().find(|kind| kind.name() == name);
+        kind.ok_or_else(|| Error::Misuse(format!("there is no backend named {name:?}")))
+    }
+}
+
+/// How long a GPU that was too full to open is left alone.
+const FULL_GPU_PAUSE: Duration = Duration::from_secs(10);
+
 pub struct Backends {
     cpu: Cpu,
-    cuda: OnceLock<Result<Gpu>>,
+    cuda: OnceLock<Gpu>,
+    cuda_failure: Mutex<Option<(Error, Instant)>>,
     pub host_memory: Arc<Ledger>,
     pub device_memory: Arc<Ledger>,
 }
@@ -42,6 +55,7 @@ impl Default for Backends {
         Self {
             cpu: Cpu::detect(),
             cuda: OnceLock::new(),
+            cuda_failure: Mutex::default(),
             host_memory: Ledger::new("spark.firesteel.memory.host"),
             device_memory: Ledger::new("spark.firesteel.memory.device"),
         }
@@ -49,7 +63,7 @@ impl Default for Backends {
 }
 
 impl Backends {
-    /// Opens a GPU at its first use. One that failed to open, or has faulted since, stays closed.
+    /// Opens a GPU at its first use. One that has faulted stays closed.
     pub fn get(&self, kind: BackendKind) -> Result<&dyn Backend> {
         match kind {
             BackendKind::Cpu => Ok(&self.cpu),
@@ -57,24 +71,40 @@ impl Backends {
                 Err(Error::Absent("this version of firesteel has no OpenCL backend".into()))
             }
             BackendKind::Cuda => {
-                // cudarc panics where the driver lacks a symbol.
-                let opened = self.cuda.get_or_init(|| catch_panic(|| Gpu::new(Box::new(Cuda::open()?))));
-                let gpu = opened.as_ref().map_err(Error::clone)?;
+                let gpu = self.open_cuda()?;
                 gpu.fault().map_or(Ok(gpu as &dyn Backend), Err)
             }
         }
     }
 
+    fn open_cuda(&self) -> Result<&Gpu> {
+        let mut failure = self.cuda_failure.lock();
+        match (self.cuda.get(), &*failure) {
+            (Some(gpu), _) => Ok(gpu),
+            (_, Some((cause, at)))
+                if !matches!(cause, Error::OutOfMemory(_)) || at.elapsed() < FULL_GPU_PAUSE =>
+            {
+                Err(cause.clone())
+            }
+            // cudarc panics where the driver lacks a symbol.
+            _ => catch_panic(|| Gpu::new(Box::new(Cuda::open()?)))
+                .map(|gpu| self.cuda.get_or_init(|| gpu))
+                .inspect_err(|cause| *failure = Some((cause.clone(), Instant::now()))),
+        }
+    }
+
     /// Without a `budget`, a device is used until it is full. The host is not: it would kill the JVM.
     pub fn account(&self, kind: BackendKind, budget: Option<usize>) -> Arc<Account> {
-        let (ledger, budget) = match kind {
-            BackendKind::Cpu => {
-                let default = || (self.host_memory.held() + available_host_memory()) / 4 * 3;
-                (&self.host_memory, budget.unwrap_or_else(default))
-            }
-            _ => (&self.device_memory, budget.unwrap_or(usize::MAX)),
-        };
-        Account::new(ledger.clone(), budget)
+        match (kind, budget) {
+            (BackendKind::Cpu, None) => Account::watching(self.host_memory.clone(), spare_host_memory),
+            (BackendKind::Cpu, Some(budget)) => Account::new(self.host_memory.clone(), budget),
+            _ => Account::new(self.device_memory.clone(), budget.unwrap_or(usize::MAX)),
+        }
+    }
+
+    /// Names Python's `site-packages`, where NVIDIA's wheels may have put their libraries.
+    pub fn search_packages(folder: &Path) {
+        nvrtc::search_packages(folder);
     }
 
     /// The kernel compiler, in words.
@@ -96,10 +126,13 @@ impl Backends {
     }
 }
 
-/// What the machine, or the container, can still give without swapping.
-fn available_host_memory() -> usize {
+/// What the machine, or the container, can give and still have an eighth free for heaps to grow into.
+fn spare_host_memory() -> usize {
     let mut system = System::new();
     system.refresh_memory();
-    let container = system.cgroup_limits().map(|limits| limits.total_memory.saturating_sub(limits.rss));
-    system.available_memory().min(container.unwrap_or(u64::MAX)) as usize
+    let spare = |available: u64, total: u64| available.saturating_sub(total / 8);
+    let container = system
+        .cgroup_limits()
+        .map(|limits| spare(limits.total_memory.saturating_sub(limits.rss), limits.total_memory));
+    spare(system.available_memory(), system.total_memory()).min(container.unwrap_or(u64::MAX)) as usize
 }

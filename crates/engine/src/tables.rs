@@ -39,7 +39,7 @@ impl Table {
 
 #[derive(Default)]
 struct Tables {
-    live: HashMap<TableId, Arc<Table>>,
+    live: HashMap<TableId, (BackendKind, Arc<Table>)>,
     /// A task of a cancelled job may start after its table was released, and must not revive it.
     released: HashSet<TableId>,
 }
@@ -61,19 +61,19 @@ fn closed(ingest: IngestId) -> Error {
 }
 
 impl Engine {
-    /// Creates the table, unless an earlier partition did.
-    pub fn create_table(&self, id: TableId, kind: BackendKind, budget: Option<usize>) -> Result<()> {
+    /// Creates the table, unless an earlier partition did. Returns the backend that it is on.
+    pub fn create_table(&self, id: TableId, kind: BackendKind, budget: Option<usize>) -> Result<BackendKind> {
         let backend = self.backends.get(kind)?;
         let mut tables = self.tables.lock();
         if tables.released.contains(&id) {
             return Err(ended(id));
         }
-        tables.live.entry(id).or_insert_with(|| Table::new(backend, self.backends.account(kind, budget)));
-        Ok(())
+        let create = || (kind, Table::new(backend, self.backends.account(kind, budget)));
+        Ok(tables.live.entry(id).or_insert_with(create).0)
     }
 
     pub fn table(&self, id: TableId) -> Result<Arc<Table>> {
-        self.tables.lock().live.get(&id).cloned().ok_or_else(|| ended(id))
+        self.tables.lock().live.get(&id).map(|(_, table)| table.clone()).ok_or_else(|| ended(id))
     }
 
     /// Frees the rows, at once or when the last call that uses them returns.
@@ -83,7 +83,7 @@ impl Engine {
             tables.released.insert(id);
             tables.live.remove(&id)
         };
-        table.map(|table| table.usage()).unwrap_or_default()
+        table.map(|(_, table)| table.usage()).unwrap_or_default()
     }
 
     pub fn release_all(&self) {

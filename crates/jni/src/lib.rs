@@ -56,6 +56,11 @@ natives! {
         Ok(reference::self_test(&ENGINE.backends, backend(env, &name)?)?)
     }
 
+    fn searchPackages<'l>(env, folder: JString<'l>) -> () {
+        Backends::search_packages(folder.try_to_string(env)?.as_ref());
+        Ok(())
+    }
+
     fn compiler<'l>(env) -> JString<'l> {
         Ok(JString::new(env, Backends::compiler()?)?)
     }
@@ -64,8 +69,9 @@ natives! {
         Ok(JString::new(env, Backends::kernel_cache()?)?)
     }
 
-    fn createTable<'l>(env, table: jlong, name: JString<'l>, budget: jlong) -> () {
-        Ok(ENGINE.create_table(table, backend(env, &name)?, usize::try_from(budget).ok())?)
+    fn createTable<'l>(env, table: jlong, name: JString<'l>, budget: jlong) -> JString<'l> {
+        let kind = ENGINE.create_table(table, backend(env, &name)?, usize::try_from(budget).ok())?;
+        Ok(JString::new(env, kind.name())?)
     }
 
     fn holds<'l>(_, table: jlong, partition: jint) -> jboolean {

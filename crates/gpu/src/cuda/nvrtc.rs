@@ -10,11 +10,24 @@ use cudarc::nvrtc::sys;
 use firesteel_core::{Error, Result};
 use libloading::Library;
 
-/// Where NVRTC may be, besides the system's library path: first the folders that the `firesteel`
-/// command found in Python's packages, then a toolkit.
+/// cudarc loads NVRTC once for the whole process, so where to look is the process's too.
+static PACKAGES: OnceLock<PathBuf> = OnceLock::new();
+
+/// Names Python's `site-packages`. It has no effect once NVRTC has been looked for.
+pub fn search_packages(folder: &Path) {
+    PACKAGES.get_or_init(|| folder.join("nvidia"));
+}
+
+/// Where NVRTC may be, besides the system's library path: the user's folders or NVIDIA's wheels, then a toolkit.
 fn folders() -> Vec<PathBuf> {
-    let mut folders: Vec<_> =
-        env::var_os("FIRESTEEL_CUDA_LIBRARIES").iter().flat_map(env::split_paths).collect();
+    let mut folders: Vec<_> = match env::var_os("FIRESTEEL_CUDA_LIBRARIES") {
+        Some(chosen) => env::split_paths(&chosen).collect(),
+        None => PACKAGES
+            .get()
+            .iter()
+            .flat_map(|root| [root.join("cu13/lib"), root.join("cuda_nvrtc/lib")])
+            .collect(),
+    };
     let toolkits = env::var_os("CUDA_HOME").map(PathBuf::from).into_iter().chain(["/usr/local/cuda".into()]);
     folders.extend(toolkits.map(|toolkit| toolkit.join("lib64")));
     folders

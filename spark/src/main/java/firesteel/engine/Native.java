@@ -13,14 +13,20 @@ public final class Native {
   /** Compares each operation on the backend with plain scalar code. */
   public static native void selfTest(String backend);
 
+  /** Names Python's site-packages, where NVIDIA's wheels may have put NVRTC. */
+  public static native void searchPackages(String folder);
+
   /** NVRTC's version. */
   public static native String compiler();
 
   /** The kernel cache's folder, if it is writable. */
   public static native String kernelCache();
 
-  /** Creates a table unless it exists. A negative budget stands for the backend's default. */
-  public static native void createTable(long table, String backend, long budgetBytes);
+  /**
+   * Creates a table unless it exists, and returns the backend that it is on. A negative budget stands
+   * for the backend's default.
+   */
+  public static native String createTable(long table, String backend, long budgetBytes);
 
   public static native boolean holds(long table, int partition);
 

@@ -10,6 +10,9 @@ public final class NativeLibrary {
   private static boolean loaded;
   private static String failure;
 
+  /** Set before the first {@link #load}, for {@link Native#searchPackages}. */
+  public static volatile String packages = "";
+
   private NativeLibrary() {}
 
   public static synchronized boolean isLoaded() {
@@ -21,6 +24,9 @@ public final class NativeLibrary {
     if (!loaded && failure == null) {
       try {
         unpackAndLoad();
+        if (!packages.isEmpty()) {
+          Native.searchPackages(packages);
+        }
         loaded = true;
       } catch (IOException | LinkageError | RuntimeException cause) {
         failure = "the engine's native library did not load: " + cause;

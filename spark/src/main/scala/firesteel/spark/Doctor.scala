@@ -18,6 +18,7 @@ object Doctor {
         else throw new EngineException(s"$version: ${misfits.mkString("; ")}; use Spark 4.3")
       },
       check("Engine") {
+        NativeLibrary.packages = Launch.packages
         NativeLibrary.load()
         "the native library loads"
       }

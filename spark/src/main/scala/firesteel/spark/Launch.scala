@@ -1,6 +1,6 @@
 package firesteel.spark
 
-import java.nio.file.Paths
+import java.nio.file.{Files, Paths}
 
 import scala.collection.mutable
 
@@ -60,6 +60,12 @@ object Launch {
       arguments[Unit]("jars_$eq", including(Option(arguments[String]("jars")), LateAgent.jar.toUri.toString))
     }
     null
+  }
+
+  /** The `site-packages` of the jar, if it lies in an installed wheel, or else nothing. */
+  def packages: String = {
+    val folder = LateAgent.jar.getParent
+    if (Files.exists(folder.resolve("cli.py"))) folder.getParent.toString else ""
   }
 
   /** Executors load every listed plugin as they start, so the jar must be among their first. */

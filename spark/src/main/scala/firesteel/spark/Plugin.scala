@@ -18,6 +18,10 @@ final class Plugin extends SparkPlugin {
   override def executorPlugin(): ExecutorPlugin = new OnExecutor
 }
 
+private object Plugin {
+  val Packages: String = "packages"
+}
+
 private final class OnDriver extends DriverPlugin {
   override def init(sc: SparkContext, context: PluginContext): JMap[String, String] = {
     val application = new Application(sc)
@@ -28,7 +32,8 @@ private final class OnDriver extends DriverPlugin {
     }
     Launch.shipJar(sc)
     Application.current = Some(application)
-    Collections.emptyMap()
+    // Executors on this machine, or on one like it, find NVIDIA's wheels in the same place.
+    Collections.singletonMap(Plugin.Packages, Launch.packages)
   }
 
   override def receive(message: Any): AnyRef = {
@@ -43,6 +48,7 @@ private final class OnExecutor extends ExecutorPlugin {
   private var warmUp: Option[Thread] = None
 
   override def init(context: PluginContext, extraConf: JMap[String, String]): Unit = {
+    NativeLibrary.packages = extraConf.getOrDefault(Plugin.Packages, "")
     if (context.executorID != Executors.DriverId) context.ask(Executors.listen(context.executorID))
     // A CUDA context takes a third of a second. A failure comes up again, with its reason, at the first fit.
     val backend = Settings.backendIn(context.conf.getAll.toMap)

@@ -1,7 +1,7 @@
 package firesteel.spark.rows
 
 import scala.concurrent.Await
-import scala.concurrent.duration.{Deadline, DurationInt}
+import scala.concurrent.duration.{DurationInt, FiniteDuration}
 import scala.util.Try
 
 import org.apache.spark.{FutureAction, TaskContext}
@@ -19,7 +19,7 @@ private[rows] final class DirectRounds(application: Application, table: Long, pa
   private val sc = application.sc
   private val partitions = parts.map(_.partition).toArray
   private val threads = Internals.coresPerExecutor(sc)
-  private val standInDue: Deadline = 500.millis.fromNow
+  private var standInDue = DirectRounds.Patience.fromNow
   private var standIn = Option.empty[FutureAction[Unit]]
 
   def reduce(op: Op): Array[Double] =
@@ -34,7 +34,12 @@ private[rows] final class DirectRounds(application: Application, table: Long, pa
       val task = sc.makeRDD(Seq(partitions.head -> Seq(parts.head.location)))
       standIn = Some(sc.submitJob(task, DirectRounds.idle(table), Seq(0), (_, _: Boolean) => (), ()))
     }
-    standIn.flatMap(_.value).foreach(_.get)
+    standIn.flatMap(_.value).foreach { outcome =>
+      outcome.get
+      // It ran on an executor without the rows, and ended at once.
+      standIn = None
+      standInDue = DirectRounds.Patience.fromNow
+    }
   }
 
   /** Gives the stand-in's core back, for rounds that are jobs. */
@@ -45,6 +50,8 @@ private[rows] final class DirectRounds(application: Application, table: Long, pa
 }
 
 private object DirectRounds {
+  val Patience: FiniteDuration = 500.millis
+
   def round(
       placement: Placement,
       table: Long,

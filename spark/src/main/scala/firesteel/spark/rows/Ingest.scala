@@ -7,7 +7,7 @@ import org.apache.spark.sql.catalyst.expressions.{UnsafeProjection, UnsafeRow}
 import org.apache.spark.sql.types.StructType
 
 import firesteel.engine.Native
-import firesteel.spark.Settings
+import firesteel.spark.{Obstacle, Settings}
 
 /** A partition with rows, and the executor that holds it. */
 final case class Part(
@@ -34,13 +34,18 @@ private[rows] final class Ingest(val table: Long, schema: StructType, val settin
 
   /** `None` for an empty partition. */
   def read(partition: Int, rows: Iterator[InternalRow]): Option[Part] = {
-    val placement = Placement.choose(settings.backend)
-    Option.when(rows.hasNext)(placement.guard {
-      val budget = if (placement.backend == Settings.Cpu) settings.hostBudget else settings.deviceBudget
-      Native.createTable(table, placement.backend, budget.getOrElse(-1L))
-      val (cols, labels) = copy(partition, rows)
+    val chosen = Placement.choose(settings.backend)
+    Option.when(rows.hasNext) {
+      val budget = if (chosen.backend == Settings.Cpu) settings.hostBudget else settings.deviceBudget
+      // An earlier task made the table, and the GPU may have come or gone since.
+      val placement = chosen.guard(Native.createTable(table, chosen.backend, budget.getOrElse(-1L))) match {
+        case chosen.backend => chosen
+        case Settings.Cpu => Placement.choose(Settings.Cpu)
+        case _ => throw Obstacle.GpuFailed(chosen.whyNoGpu.mkString)
+      }
+      val (cols, labels) = placement.guard(copy(partition, rows))
       Part(partition, cols, labels, SparkEnv.get.executorId, Internals.ownLocation, placement)
-    })
+    }
   }
 
   private def copy(partition: Int, rows: Iterator[InternalRow]): (Int, Labels) = {

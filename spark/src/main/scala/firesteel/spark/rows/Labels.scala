@@ -15,6 +15,11 @@ final case class Labels(
     weightSquareSum + other.weightSquareSum,
     classWeights.zipAll(other.classWeights, 0.0, 0.0).map { case (own, added) => own + added }
   )
+
+  /** Whether these may be the same rows. A shuffle can return them in another order, which rounds differently. */
+  def agreesWith(other: Labels): Boolean =
+    rows == other.rows && positiveRows == other.positiveRows &&
+      classWeights.corresponds(other.classWeights)((own, others) => math.abs(own - others) <= 1e-9 * own)
 }
 
 object Labels {

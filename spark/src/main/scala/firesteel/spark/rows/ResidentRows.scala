@@ -7,6 +7,7 @@ import scala.util.control.NonFatal
 import org.apache.spark.rdd.RDD
 import org.apache.spark.sql.{Dataset, functions}
 import org.apache.spark.sql.catalyst.InternalRow
+import org.apache.spark.sql.execution.SQLExecution
 import org.apache.spark.sql.types.DoubleType
 
 import firesteel.engine.{Native, NativeLibrary}
@@ -47,7 +48,8 @@ final class ResidentRows private (call: Call, source: RDD[InternalRow], ingest: 
   /** Notes where a partition was read again, after its executor was lost or busy. */
   private def replace(rebuilt: Part): Unit = {
     val index = parts.indexWhere(_.partition == rebuilt.partition)
-    if (parts(index).labels != rebuilt.labels) throw JobRound.changed(rebuilt.partition)
+    if (rebuilt.cols != cols || !rebuilt.labels.agreesWith(parts(index).labels))
+      throw JobRound.changed(rebuilt.partition)
     parts = parts.updated(index, rebuilt)
   }
 
@@ -91,7 +93,9 @@ object ResidentRows {
       val numbers = (label +: weight.toSeq).map(functions.col(_).cast(DoubleType))
       val selected = dataset.select(functions.col(features) +: numbers: _*)
       val ingest = new Ingest(lastTable.incrementAndGet(), selected.schema, call.settings)
-      new ResidentRows(call, selected.queryExecution.toRdd, ingest)
+      // As in `Dataset.rdd`: listeners see the query, and an `Observation` on it completes.
+      val query = selected.queryExecution
+      new ResidentRows(call, SQLExecution.withNewExecutionId(query, Some("rdd"))(query.toRdd), ingest)
     }
     try {
       call.time("ingest")(rows.load())

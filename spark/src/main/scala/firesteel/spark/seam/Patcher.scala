@@ -1,7 +1,7 @@
 package firesteel.spark.seam
 
 import java.lang.instrument.{ClassFileTransformer, Instrumentation}
-import java.lang.invoke.MethodHandles
+import java.lang.invoke.{MethodHandles, MethodType}
 import java.security.ProtectionDomain
 import java.util.function.BiFunction
 
@@ -9,7 +9,6 @@ import scala.collection.concurrent.TrieMap
 import scala.util.Using
 
 import org.apache.spark.Partition
-import org.apache.xbean.asm9.Type
 
 /** Puts seams into Spark's classes. They stay for the life of the JVM. */
 object Patcher {
@@ -85,12 +84,13 @@ object Patcher {
       null
     } else installed.get(id).map(seam => seam.hook(new Invocation(values, () => stock(seam, values)))).orNull
 
+  /** Calls the owner's own method, as `super` would: an override of it has already run. */
   private def stock(seam: Seam, values: Array[AnyRef]): AnyRef = {
-    val methods = sparkLoader.loadClass(seam.owner).getDeclaredMethods
-    val method =
-      methods.find(it => it.getName == seam.method && Type.getMethodDescriptor(it) == seam.descriptor)
+    val owner = sparkLoader.loadClass(seam.owner)
+    val signature = MethodType.fromMethodDescriptorString(seam.descriptor, sparkLoader)
+    val method = lookupIn(owner).findSpecial(owner, seam.method, signature, owner)
     bypass.set(true)
-    try Private.invoke(method.get, values.head, values.tail.toSeq)
+    try method.invokeWithArguments(values.toSeq: _*)
     finally bypass.set(false)
   }
 }
