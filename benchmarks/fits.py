@@ -1,6 +1,7 @@
 """Times whole fits on stock Spark and with firesteel, on the same cached rows in one warm JVM."""
 
 import argparse
+import ctypes
 import os
 import time
 from collections.abc import Callable
@@ -146,6 +147,16 @@ class Bench:
         print(f", {seconds[1] / seconds[0]:.1f} times as long", flush=True)
 
 
+def describe_blas(jvm: Any) -> str:
+    """Stock's BLAS. An OpenBLAS too old for the processor shows here as `Prescott`."""
+    name = str(jvm.Data.blas())
+    config = getattr(ctypes.CDLL("libblas.so.3"), "openblas_get_config", None) if name == "JNIBLAS" else None
+    if config is None:
+        return name
+    config.restype = ctypes.c_char_p
+    return f"{name}: {config().decode()}"
+
+
 def main() -> None:
     names = [*cases("cpu"), "scaling"]
     parser = argparse.ArgumentParser(description=__doc__)
@@ -155,8 +166,7 @@ def main() -> None:
     args = parser.parse_args()
     # Room for the cached rows and for stock's scaled copy of them.
     bench = Bench(args.backend, memory="64g" if args.backend == "cuda" else "12g")
-    blas = bench.jvm.Data.blas()
-    print(f"Spark {bench.spark.version} on {CORES} cores, with {blas}")
+    print(f"Spark {bench.spark.version} on {CORES} cores, with {describe_blas(bench.jvm)}")
     for name in args.cases:
         if name == "scaling":
             bench.scaling()
