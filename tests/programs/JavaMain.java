@@ -12,8 +12,8 @@ import org.apache.spark.sql.Row;
 import org.apache.spark.sql.SparkSession;
 
 /**
- * Prints the heap bytes that a fit allocates for each further cached row, dense and sparse, and how
- * often a subclass's `train` runs in a fit that falls back to stock.
+ * Prints the heap bytes that a fit allocates per cached row beyond Spark's bare scan, dense and
+ * sparse, and how often a subclass's `train` runs in a fit that falls back to stock.
  */
 public final class JavaMain {
   /** A plugin of the user's own. */
@@ -38,13 +38,15 @@ public final class JavaMain {
   }
 
   private static long allocatedByFit(SparkSession spark, long rows, String... inputs) {
-    Dataset<Row> numbers = spark.range(0, rows, 1, 2).selectExpr("sin(id) a", "0 zero", "id % 2 label");
+    Dataset<Row> numbers = spark.range(0, rows, 1, 2).selectExpr("sin(id) a", "0 zero", "double(id % 2) label");
     VectorAssembler assembler = new VectorAssembler().setInputCols(inputs).setOutputCol("features");
     Dataset<Row> frame = assembler.transform(numbers).select("features", "label").cache();
     frame.count();
-    long before = allocatedByOtherThreads();
+    long start = allocatedByOtherThreads();
+    frame.queryExecution().toRdd().count();
+    long scanned = allocatedByOtherThreads();
     new LogisticRegression().setMaxIter(1).fit(frame);
-    return allocatedByOtherThreads() - before;
+    return (allocatedByOtherThreads() - scanned) - (scanned - start);
   }
 
   private static double perRow(SparkSession spark, String... inputs) {
