@@ -101,11 +101,11 @@ def test_a_constant_column_stays_constant_under_weights(spark, backend, form):
     x, labels = logistic_rows(7, 90, 2)
     weights = np.random.default_rng(7).uniform(0.1, 3, 90)
     estimator = LogisticRegression(weightCol="weight", maxIter=10)
-    padded = np.column_stack([x, np.full((90, 3), [0.1, 1 / 3, 1e9 + 0.7])])
+    padded = np.column_stack([x, np.full((90, 40), [*np.random.default_rng(1).uniform(0, 9, 39), 1e9 + 0.7])])
     ours = fit_on(backend, estimator, frame_of(spark, padded, labels, weights, form))
     stock = fit_on("spark", estimator, frame_of(spark, x, labels, weights))
-    assert list(ours.coefficients.toArray()[2:]) == [0, 0, 0]
-    assert_close(parameters(ours)[0, [0, 1, 5]], parameters(stock)[0], 1e-9)
+    assert not ours.coefficients.toArray()[2:].any()
+    assert_close(parameters(ours)[0, [0, 1, -1]], parameters(stock)[0], 1e-9)
 
 
 def test_rows_of_weight_zero_count_for_nothing(spark, backend):
