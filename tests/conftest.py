@@ -1,10 +1,12 @@
+import os
 import sys
+from pathlib import Path
 
 import pytest
 from pyspark.errors import UnsupportedOperationException
 from pyspark.ml.classification import LogisticRegression
 
-from support import PROGRAMS, fit_on, frame_of, logistic_rows, printed, run, session
+from support import FIRESTEEL, PLAIN, fit_on, frame_of, logistic_rows, printed, run, session
 
 
 @pytest.fixture(scope="module")
@@ -28,4 +30,14 @@ def backend(request, spark):
 @pytest.fixture(scope="session")
 def stock_model():
     """The model of programs/plain.py in a JVM that has never seen firesteel."""
-    return printed(run([sys.executable, PROGRAMS / "plain.py"]))["model"]
+    return printed(run([sys.executable, PLAIN]))["model"]
+
+
+@pytest.fixture(scope="session")
+def spark_submit():
+    return Path(os.environ["SPARK_HOME"], "bin/spark-submit")
+
+
+@pytest.fixture(scope="session")
+def jar():
+    return run([*FIRESTEEL, "jar"]).stdout.strip()

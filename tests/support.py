@@ -15,6 +15,7 @@ from pyspark.sql.types import StructType
 import firesteel
 
 PROGRAMS = Path(__file__).with_name("programs")
+PLAIN = PROGRAMS / "plain.py"
 FIRESTEEL = [sys.executable, "-m", "firesteel"]
 # A `local-cluster` needs the first two to start executors from a pip install.
 os.environ.setdefault("SPARK_HOME", str(Path(pyspark.__file__).parent))

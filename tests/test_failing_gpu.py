@@ -1,15 +1,12 @@
 """A broken driver or library never ends the JVM: the fit runs elsewhere, and says why."""
 
 import ctypes.util
-import os
 import zipfile
 from pathlib import Path
 
 import pytest
 
-from support import FIRESTEEL, PROGRAMS, assert_close, printed, records_in, run
-
-PLAIN = PROGRAMS / "plain.py"
+from support import FIRESTEEL, PLAIN, PROGRAMS, assert_close, printed, records_in, run
 
 
 def mock_driver(folder, *flags):
@@ -45,9 +42,9 @@ def test_auto_moves_to_the_cpu(flags, reason, tmp_path, stock_model):
     assert [reason in line for line in warnings_in(finished)] == [True] * 2
 
 
-def test_the_jar_finds_the_compiler_of_its_wheel_without_a_launcher(tmp_path):
-    report, jar = tmp_path / "report.jsonl", run([*FIRESTEEL, "jar"]).stdout.strip()
-    submit = [Path(os.environ["SPARK_HOME"], "bin/spark-submit"), "--master", "local[2]", "--jars", jar]
+def test_the_jar_finds_the_compiler_of_its_wheel_without_a_launcher(tmp_path, spark_submit, jar):
+    report = tmp_path / "report.jsonl"
+    submit = [spark_submit, "--master", "local[2]", "--jars", jar]
     conf = ["spark.plugins=firesteel.spark.Plugin", f"spark.firesteel.reportFile={report}"]
     run([*submit, PLAIN, *conf], **mock_driver(tmp_path))
     assert "CUDA_ERROR_LAUNCH_FAILED" in records_in(report)[0]["reason"]
@@ -72,13 +69,13 @@ def test_doctor_names_a_missing_compiler_and_an_unwritable_cache(tmp_path):
     assert "set FIRESTEEL_CACHE_DIR" in finished.stdout
 
 
-def test_a_jar_without_its_library_runs_stock(tmp_path, stock_model):
-    jar = tmp_path / "foreign.jar"
-    with zipfile.ZipFile(run([*FIRESTEEL, "jar"]).stdout.strip()) as whole, zipfile.ZipFile(jar, "w") as copy:
+def test_a_jar_without_its_library_runs_stock(tmp_path, spark_submit, jar, stock_model):
+    foreign = tmp_path / "foreign.jar"
+    with zipfile.ZipFile(jar) as whole, zipfile.ZipFile(foreign, "w") as copy:
         for name in whole.namelist():
             if "/native/" not in name:
                 copy.writestr(name, whole.read(name))
-    submit = [Path(os.environ["SPARK_HOME"], "bin/spark-submit"), "--master", "local[2]", "--jars", jar]
+    submit = [spark_submit, "--master", "local[2]", "--jars", foreign]
     finished = run([*submit, PLAIN, "spark.plugins=firesteel.spark.Plugin", "spark.firesteel.stirct=true"])
 
     assert_close(printed(finished)["model"], stock_model, 1e-10)

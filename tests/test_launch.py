@@ -13,19 +13,17 @@ import pytest
 from pyspark.sql import SparkSession
 
 import firesteel
-from support import CLEAN_ENVIRONMENT, FIRESTEEL, PROGRAMS, assert_close, printed, records_in, run, wait_until
-
-PLAIN = PROGRAMS / "plain.py"
-
-
-@pytest.fixture(scope="module")
-def spark_submit():
-    return Path(os.environ["SPARK_HOME"], "bin/spark-submit")
-
-
-@pytest.fixture(scope="module")
-def jar():
-    return run([*FIRESTEEL, "jar"]).stdout.strip()
+from support import (
+    CLEAN_ENVIRONMENT,
+    FIRESTEEL,
+    PLAIN,
+    PROGRAMS,
+    assert_close,
+    printed,
+    records_in,
+    run,
+    wait_until,
+)
 
 
 @pytest.fixture(scope="module")
