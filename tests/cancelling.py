@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import pytest
 from py4j.protocol import Py4JJavaError
@@ -9,8 +10,8 @@ from pyspark.sql.functions import array, col, rand, randn
 from support import held_bytes, wait_until
 
 
-def assert_cancelling_frees_the_rows(spark):
-    """Starts a fit of very many slow rounds, and cancels its job group once the rows are in."""
+def start_endless_fit(pool, spark, group):
+    """A fit of very many slow rounds. Returns its future once its rows are in and it has a job to cancel."""
     common = col("id") % 1000
     features = array_to_vector(array(*(common + randn(seed) * 0.01 for seed in range(20))))
     frame = spark.range(100_000, numPartitions=2).select(
@@ -20,19 +21,32 @@ def assert_cancelling_frees_the_rows(spark):
     context = spark.sparkContext
 
     def fit():
-        context.setJobGroup("doomed", "doomed")
+        context.setJobGroup(group, group)
         estimator.fit(frame)
 
     def jobs():
-        return len(context.statusTracker().getJobIdsForGroup("doomed"))
+        return len(context.statusTracker().getJobIdsForGroup(group))
 
-    jobs_before = jobs()
+    jobs_before, fitting = jobs(), pool.submit(fit)
+    wait_until(lambda: jobs() >= jobs_before + 2 or fitting.done())
+    return fitting
+
+
+@contextmanager
+def endless_fit(spark, group):
+    """Runs during the block, and is then cancelled through its job group."""
     with ThreadPoolExecutor(1) as pool:
-        fitting = pool.submit(fit)
-        wait_until(lambda: jobs() >= jobs_before + 2 or fitting.done())
-        assert held_bytes(spark) > 100_000 * 20 * 8
-        # Between two jobs there is nothing to cancel, as in stock Spark.
-        wait_until(lambda: context.cancelJobGroup("doomed") or fitting.done())
+        fitting = start_endless_fit(pool, spark, group)
+        try:
+            yield
+        finally:
+            # Between two jobs there is nothing to cancel, as in stock Spark.
+            wait_until(lambda: spark.sparkContext.cancelJobGroup(group) or fitting.done())
         with pytest.raises(Py4JJavaError, match="cancelled"):
             fitting.result()
+
+
+def assert_cancelling_frees_the_rows(spark):
+    with endless_fit(spark, "doomed"):
+        assert held_bytes(spark) > 100_000 * 20 * 8
     wait_until(lambda: held_bytes(spark) == 0)

@@ -6,7 +6,7 @@ import pytest
 from pyspark.errors import UnsupportedOperationException
 from pyspark.ml.classification import LogisticRegression
 
-from support import FIRESTEEL, PLAIN, fit_on, frame_of, logistic_rows, printed, run, session
+from support import ABSENCE, FIRESTEEL, PLAIN, fit_on, frame_of, logistic_rows, printed, run, session
 
 
 @pytest.fixture(scope="module")
@@ -16,15 +16,25 @@ def spark():
         yield running
 
 
-@pytest.fixture(scope="module", params=["cpu", "cuda"])
-def backend(request, spark):
+def present(name, spark):
     try:
-        fit_on(request.param, LogisticRegression(maxIter=1), frame_of(spark, *logistic_rows(0, 10, 2)))
+        fit_on(name, LogisticRegression(maxIter=1), frame_of(spark, *logistic_rows(0, 10, 2)))
     except UnsupportedOperationException as cause:
-        if "NVIDIA driver" not in str(cause):
+        if not ABSENCE.search(str(cause)):
             raise
         pytest.skip(str(cause))
-    return request.param
+    return name
+
+
+@pytest.fixture(scope="module", params=["cpu", "cuda", pytest.param("opencl", marks=pytest.mark.conformance)])
+def backend(request, spark):
+    return present(request.param, spark)
+
+
+@pytest.fixture(scope="module", params=["cpu", "cuda", "opencl"])
+def every_backend(request, spark):
+    """For what `make test` runs on OpenCL too. PoCL is slow to compile each kernel."""
+    return present(request.param, spark)
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pyspark
+from pyspark.ml.functions import array_to_vector
 from pyspark.ml.linalg import Vectors, VectorUDT
 from pyspark.sql import SparkSession
 from pyspark.sql.types import StructType
@@ -26,6 +28,7 @@ os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 # `firesteel.enable` changes the environment; programs under test start from the one before that.
 CLEAN_ENVIRONMENT = dict(os.environ)
+ABSENCE = re.compile(r"(NVIDIA driver|no OpenCL (loader|driver is|platform has a device)).*")
 CONVERGE = {"tol": 1e-13, "maxIter": 500}
 
 
@@ -67,6 +70,27 @@ def last_record(spark):
 
 def held_bytes(spark):
     return spark._jvm.firesteel.spark.Application.heldBytes()
+
+
+def application(spark):
+    return getattr(getattr(spark._jvm, "firesteel.spark.Application$"), "MODULE$").current().get()
+
+
+def statuses(spark):
+    """One `EngineStatus` for each executor."""
+    found = application(spark).executors().statuses()
+    return [found.apply(index) for index in range(found.size())]
+
+
+def await_rounds(spark, fitting, rounds):
+    """Until the oldest running fit, whose future is `fitting`, has begun so many rounds."""
+
+    def has_begun():
+        assert not fitting.done(), fitting.result()
+        running = application(spark).report().snapshot().running()
+        return running.nonEmpty() and running.head().rounds() >= rounds
+
+    wait_until(has_begun)
 
 
 def fit_on(backend, estimator, frame):
@@ -116,22 +140,35 @@ def vectors(x, form):
     return [makers[index % len(makers)](row) for index, row in enumerate(x)]
 
 
-def frame_of_rows(spark, partitions):
-    """From lists of (features, label, weight). It is cached, so that fits do not call back into Python."""
+def frame_of_rows(spark, partitions, kept=False):
+    """From lists of (features, label, weight). It is cached, so that fits do not call back into Python.
+    Unless it is to be `kept` in the engine, a step that changes nothing hides the cache."""
     schema = StructType().add("features", VectorUDT()).add("label", "double").add("weight", "double")
-    return spark.createDataFrame(
-        spark.sparkContext.parallelize(partitions, len(partitions)).flatMap(iter), schema
-    ).cache()
+    rows = spark.sparkContext.parallelize(partitions, len(partitions)).flatMap(iter)
+    frame = spark.createDataFrame(rows, schema).cache()
+    return frame if kept else frame.coalesce(len(partitions))
 
 
-def frame_of(spark, x, labels, weights=None, form="dense", cuts=None):
+def frame_of(spark, x, labels, weights=None, form="dense", cuts=None, kept=False):
     """`cuts` are the row numbers at which partitions end."""
     weights = np.ones(len(x)) if weights is None else weights
     rows = list(zip(vectors(x, form), map(float, labels), map(float, weights), strict=True))
     ends = [len(rows) // 2] if cuts is None else cuts
     return frame_of_rows(
-        spark, [rows[start:end] for start, end in zip([0, *ends], [*ends, len(rows)], strict=True)]
+        spark, [rows[start:end] for start, end in zip([0, *ends], [*ends, len(rows)], strict=True)], kept
     )
+
+
+def generated_frame(spark, rows, cols, classes=2, partitions=2):
+    """Made inside the JVM, and not cached. The same call gives the same rows."""
+    x = [f"sin(id * {1 + col / 7}) + 0.5 * sin(id * 0.37)" for col in range(cols)]
+    label = f"pmod(floor({classes} * (0.4 * x[0] + 0.2 * x[1] + 0.3 * sin(id * id))), {classes}) label"
+    frame = spark.range(rows, numPartitions=partitions).selectExpr("id", f"array({', '.join(x)}) x")
+    return frame.selectExpr("id", "x", label).withColumn("features", array_to_vector("x")).drop("x")
+
+
+def objective(model):
+    return model.summary.objectiveHistory[-1]
 
 
 def parameters(model):

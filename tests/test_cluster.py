@@ -7,22 +7,24 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from pyspark.ml.classification import LogisticRegression
-from pyspark.ml.linalg import Vectors
 
 from cancelling import assert_cancelling_frees_the_rows
+from gates import gated_frame
 from support import (
     assert_close,
     assert_same_model,
+    await_rounds,
     counting_jobs,
     fit_on,
     frame_of,
-    frame_of_rows,
+    generated_frame,
     held_bytes,
     last_record,
     logistic_rows,
-    parameters,
+    objective,
     session,
     settings,
+    statuses,
     wait_until,
 )
 
@@ -31,55 +33,68 @@ from support import (
 def spark():
     conf = {"spark.scheduler.minRegisteredResourcesRatio": "1", "spark.cores.max": "2"}
     with session("local-cluster[2,1,1024]", **conf) as running:
-        wait_until(lambda: len(executors(running)) == 2)
         yield running
 
 
-def executors(spark):
-    return spark._jsc.sc().getExecutorIds().mkString(",").replace(",", " ").split()
+@pytest.fixture(autouse=True)
+def _two_executors(spark):
+    wait_until(lambda: len(statuses(spark)) == 2)
 
 
-def spread_frame(spark, classes=2, form="dense"):
+def spread_frame(spark, classes=2, form="dense", kept=False):
     rows = logistic_rows(1, 600, 5, classes, density=0.7)
-    return frame_of(spark, *rows, np.arange(600) % 3, form, cuts=[0, 100, 250, 250, 400, 500])
+    return frame_of(spark, *rows, np.arange(600) % 3, form, [0, 100, 250, 250, 400, 500], kept)
+
+
+def kill_an_executor(spark):
+    children = spark._jvm.ProcessHandle.current().children().toList()
+    victim = next(child for child in children if child.info().command().isPresent())
+    os.kill(victim.pid(), signal.SIGKILL)
 
 
 @pytest.mark.parametrize(("classes", "form"), [(2, "dense"), (3, "mixed")])
-def test_a_round_is_one_job(spark, backend, classes, form):
+def test_rounds_go_straight_to_the_executors_or_through_a_tree(spark, backend, classes, form):
     frame = spread_frame(spark, classes, form)
-    estimator = LogisticRegression(weightCol="weight", regParam=0.01, maxIter=10)
-    with counting_jobs(spark, f"rounds-{backend}-{form}") as jobs:
-        ours = fit_on(backend, estimator, frame)
-    assert jobs() == 1 + last_record(spark)["rounds"]
-    assert last_record(spark)["peak_bytes"] > 600 * 5 * 8 * 0.7
-    assert held_bytes(spark) == 0
-
+    estimator = LogisticRegression(weightCol="weight", regParam=0.01, maxIter=6)
     stock = fit_on("spark", estimator, frame)
-    assert_same_model(ours, stock, 1e-9)
-    assert_close(ours.summary.objectiveHistory, stock.summary.objectiveHistory, 1e-10)
-    np.testing.assert_array_equal(parameters(fit_on(backend, estimator, frame)), parameters(ours))
+    for direct_bytes in ["1m", "0"]:
+        passes = sum(status.passes() for status in statuses(spark))
+        with (
+            settings(spark, round_directBytes=direct_bytes),
+            counting_jobs(spark, backend + form + direct_bytes) as jobs,
+        ):
+            ours = fit_on(backend, estimator, frame)
+        record = last_record(spark)
+        assert (record["executors"], record["rows_read"], held_bytes(spark)) == (2, 600, 0)
+        assert jobs() <= 2 if direct_bytes == "1m" else jobs() > record["rounds"]
+        # Each executor merges its own partitions.
+        assert sum(status.passes() for status in statuses(spark)) - passes == 2 * record["rounds"]
+        assert_same_model(ours, stock, 1e-9)
+        assert_close(ours.summary.objectiveHistory, stock.summary.objectiveHistory, 1e-10)
 
 
-def test_rows_on_one_executor_need_no_jobs(spark, backend):
-    frame, estimator = frame_of(spark, *logistic_rows(2, 200, 4), cuts=[]), LogisticRegression(maxIter=10)
-    with counting_jobs(spark, f"direct-{backend}") as jobs:
-        ours = fit_on(backend, estimator, frame)
-    assert jobs() in (1, 2)
-    assert held_bytes(spark) == 0
-    assert_same_model(ours, fit_on("spark", estimator, frame), 1e-9)
-
-
-def test_large_results_are_added_up_on_the_executors(spark, backend):
-    rng, cols = np.random.default_rng(3), 400_000
-    rows = [
-        (Vectors.sparse(cols, {int(j): 1.0 for j in rng.integers(50, size=4) * 8000}), float(i % 2), 1.0)
-        for i in range(300)
+def test_cached_rows_stay_on_their_executors(spark, backend):
+    frame, estimator = spread_frame(spark, kept=True), LogisticRegression(maxIter=5)
+    stock = fit_on("spark", estimator, frame)
+    reads = [
+        assert_same_model(fit_on(backend, estimator, frame), stock, 1e-9) or last_record(spark)["rows_read"]
+        for _ in range(2)
     ]
-    frame, estimator = (
-        frame_of_rows(spark, [rows[start::6] for start in range(6)]),
-        LogisticRegression(maxIter=2),
-    )
-    assert_same_model(fit_on(backend, estimator, frame), fit_on("spark", estimator, frame), 1e-9)
+    assert reads == [600, 0]
+    frame.unpersist()
+    wait_until(lambda: held_bytes(spark) == 0)
+
+
+@pytest.mark.parametrize("cols", [8, 2200], ids=["newton", "local"])
+def test_the_fast_solver_with_partitions_sorted_by_label(spark, backend, cols):
+    x, labels = logistic_rows(2, 1000, cols, density=min(1, 20 / cols))
+    order = np.argsort(labels)
+    frame = frame_of(spark, x[order], labels[order], form="sparse", cuts=[int((labels == 0).sum())])
+    estimator = LogisticRegression(regParam=0.01)
+    with settings(spark, solver="fast"):
+        ours = fit_on(backend, estimator, frame)
+    assert (last_record(spark)["executors"], last_record(spark)["solver"][:4]) == (2, "fast")
+    assert objective(ours) <= objective(fit_on(backend, estimator, frame)) + 1e-14
 
 
 def test_bad_input_raises_the_error_of_spark(spark, backend):
@@ -94,19 +109,41 @@ def test_a_fit_can_be_cancelled(spark):
     assert_cancelling_frees_the_rows(spark)
 
 
-def test_a_killed_executor_changes_no_bit(spark):
-    frame, estimator = (
-        spread_frame(spark),
-        LogisticRegression(regParam=1e-4, elasticNetParam=1, maxIter=25, tol=0),
-    )
-    expected = parameters(fit_on("cpu", estimator, frame))
-    victim = spark._jvm.ProcessHandle.current().children().toList()[0]
-    jobs = spark._jsc.sc().dagScheduler().numTotalJobs
-    first_job = jobs()
-    with ThreadPoolExecutor(1) as pool:
-        fitting = pool.submit(fit_on, "cpu", estimator, frame)
-        wait_until(lambda: jobs() > first_job + 3)
-        os.kill(victim.pid(), signal.SIGKILL)
-        assert not fitting.done()
-        np.testing.assert_array_equal(parameters(fitting.result()), expected)
+def test_a_task_that_fails_half_way_counts_once(spark, tmp_path):
+    frame, estimator = gated_frame(spark, tmp_path, rows=6000), LogisticRegression(maxIter=4)
+    stock = fit_on("spark", estimator, frame)
+    (tmp_path / "fail.1.0").touch()
+    with settings(spark, memory_host="256k"):
+        assert_same_model(fit_on("cpu", estimator, frame), stock, 1e-9)
+    assert (tmp_path / "read.1.1").exists()
     assert held_bytes(spark) == 0
+
+
+@pytest.mark.parametrize(("direct_bytes", "solver"), [("1m", "spark"), ("0", "fast")])
+def test_an_executor_killed_between_rounds(spark, direct_bytes, solver):
+    frame = generated_frame(spark, 40_000, 15, classes=20 if solver == "spark" else 2, partitions=4)
+    estimator = LogisticRegression(regParam=1e-4, maxIter=150, tol=0)
+    with settings(spark, solver=solver), ThreadPoolExecutor(1) as pool:
+        expected = fit_on("cpu", estimator, frame)
+        with settings(spark, round_directBytes=direct_bytes):
+            fitting = pool.submit(fit_on, "cpu", estimator, frame)
+            await_rounds(spark, fitting, 2)
+            kill_an_executor(spark)
+            assert_same_model(fitting.result(), expected, 1e-6)
+    record = last_record(spark)
+    assert "were read again" in record["notes"][0]
+    assert (record["restarts"], 40_000 < record["rows_read"] < 80_000, held_bytes(spark)) == (0, True, 0)
+
+
+def test_a_partition_that_comes_back_changed_restarts_the_fit(spark, tmp_path):
+    frame, estimator = gated_frame(spark, tmp_path, partitions=4), LogisticRegression(maxIter=12, tol=0)
+    with settings(spark, round_directBytes="0"), ThreadPoolExecutor(1) as pool:
+        fitting = pool.submit(fit_on, "cpu", estimator, frame)
+        await_rounds(spark, fitting, 1)
+        (tmp_path / "flip").touch()
+        kill_an_executor(spark)
+        ours = fitting.result()
+    record = last_record(spark)
+    assert record["restarts"] == 1
+    assert "had other rows when it was read again, so the fit starts again" in record["notes"][-1]
+    assert_same_model(ours, fit_on("spark", estimator, frame), 1e-8)

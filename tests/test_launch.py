@@ -2,19 +2,16 @@
 
 import os
 import shutil
-import socket
-import subprocess
 import sys
 import zipfile
-from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 from pyspark.sql import SparkSession
 
 import firesteel
+from standalone import Standalone
 from support import (
-    CLEAN_ENVIRONMENT,
     FIRESTEEL,
     PLAIN,
     PROGRAMS,
@@ -22,7 +19,6 @@ from support import (
     printed,
     records_in,
     run,
-    wait_until,
 )
 
 
@@ -195,39 +191,17 @@ def test_a_site_script_cannot_silently_drop_the_agent(line, status, tmp_path):
     assert ("Have it append instead" in finished.stderr) == (status == 1)
 
 
-@pytest.fixture
-def standalone_master(tmp_path):
-    """A master and a worker of three cores, on loopback."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    url, local = f"spark://127.0.0.1:{port}", ["--host", "127.0.0.1", "--webui-port", "0"]
-    roles = [
-        ["master.Master", "--port", str(port)],
-        ["worker.Worker", "--cores", "3", "--memory", "4g", "--work-dir", str(tmp_path / "work"), url],
-    ]
-    spark_class, log = Path(os.environ["SPARK_HOME"], "bin/spark-class"), tmp_path / "daemons.log"
-    environment = CLEAN_ENVIRONMENT | {"SPARK_MASTER_OPTS": "-Dspark.master.rest.enabled=false"}
-    with log.open("w") as output, ExitStack() as stack:
-        for role, *arguments in roles:
-            command = [spark_class, f"org.apache.spark.deploy.{role}", *local, *arguments]
-            daemon = stack.enter_context(
-                subprocess.Popen(command, env=environment, stdout=output, stderr=output)
-            )
-            stack.callback(daemon.terminate)
-        wait_until(lambda: "Successfully registered with master" in log.read_text())
-        yield url
-
-
 @pytest.mark.conformance
-def test_submit_in_cluster_mode(standalone_master, report, app):
+def test_submit_in_cluster_mode(tmp_path, report, app):
     conf = [
         "spark.standalone.submit.waitAppCompletion=true",
         "spark.master.rest.enabled=false",
         "spark.executor.cores=1",
     ]
     cluster = ["--deploy-mode", "cluster", *(word for setting in conf for word in ("--conf", setting))]
-    run([*FIRESTEEL, "submit", *options(report, standalone_master), *cluster, "--class", "ScalaMain", app])
+    with Standalone(tmp_path) as master:
+        master.add_worker(cores=3)
+        run([*FIRESTEEL, "submit", *options(report, master.url), *cluster, "--class", "ScalaMain", app])
     assert [record["backend"] in ("cpu", "cuda") for record in records_in(report)] == [True]
 
 

@@ -49,7 +49,7 @@ def draw(seed):
 @cache
 def stock_fits(spark, seed):
     rows, params = draw(seed)
-    frame = frame_of(spark, *rows)
+    frame = frame_of(spark, *rows, kept=seed % 2 == 0)
     estimators = [LogisticRegression(**params, maxIter=10), LogisticRegression(**params, **CONVERGE)]
     return frame, estimators, [fit_on("spark", estimator, frame) for estimator in estimators]
 

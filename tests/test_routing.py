@@ -1,9 +1,8 @@
 """Settings, fallbacks, the report, and the life of a fit's rows in local mode."""
 
+import ctypes.util
 import time
-from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
 import pytest
 from pyspark.errors import IllegalArgumentException, UnsupportedOperationException
 from pyspark.ml.classification import LogisticRegression
@@ -11,7 +10,7 @@ from pyspark.sql import Observation
 from pyspark.sql.functions import count
 
 import firesteel
-from cancelling import assert_cancelling_frees_the_rows
+from cancelling import assert_cancelling_frees_the_rows, endless_fit
 from support import (
     assert_same_model,
     counting_jobs,
@@ -20,9 +19,9 @@ from support import (
     held_bytes,
     last_record,
     logistic_rows,
-    parameters,
     records_in,
     settings,
+    wait_until,
 )
 
 ESTIMATE = {"regParam": 0.01, "maxIter": 5}
@@ -37,8 +36,8 @@ def fit(frame):
     return LogisticRegression(**ESTIMATE).fit(frame)
 
 
-def test_the_record_of_a_fit(spark, backend, frame):
-    start = time.perf_counter()
+def test_the_record_of_a_fit(spark, every_backend, frame):
+    backend, start = every_backend, time.perf_counter()
     model = fit_on(backend, LogisticRegression(**ESTIMATE), frame)
     elapsed, record, own_bytes = time.perf_counter() - start, last_record(spark), 500 * 9 * 8
 
@@ -48,6 +47,8 @@ def test_the_record_of_a_fit(spark, backend, frame):
         None,
     )
     assert record["rounds"] > len(model.summary.objectiveHistory)
+    assert (record["rows_read"], record["executors"], record["restarts"], record["notes"]) == (500, 1, 0, [])
+    assert (record["solver"], record["precision"], record["bytes_to_disk"]) == ("spark", "float64", 0)
     assert record["peak_bytes"] >= own_bytes
     if backend == "cpu":
         assert record["bytes_to_device"] == record["bytes_from_device"] == 0
@@ -97,12 +98,16 @@ def test_a_fit_can_be_cancelled(spark, backend):
         assert_cancelling_frees_the_rows(spark)
 
 
-def test_fits_at_once_do_not_mix(spark, backend):
-    frames = [frame_of(spark, *logistic_rows(seed, 200, 3 + seed)) for seed in range(6)]
-    with settings(spark, backend=backend), ThreadPoolExecutor(6) as pool:
-        for at_once, in_turn in zip(list(pool.map(fit, frames)), map(fit, frames), strict=True):
-            np.testing.assert_array_equal(parameters(at_once), parameters(in_turn))
-    assert held_bytes(spark) == 0
+def test_a_fit_without_jobs_shows_as_a_running_stage_and_lets_other_jobs_by(spark):
+    """The progress bar draws the active stages. Two such fits have both cores."""
+    tracker = spark.sparkContext.statusTracker()
+    with endless_fit(spark, "first"), endless_fit(spark, "second"):
+        wait_until(
+            lambda: (
+                sum(tracker.getStageInfo(stage).numActiveTasks for stage in tracker.getActiveStageIds()) == 2
+            )
+        )
+        assert spark.range(10).count() == 10
 
 
 def test_a_full_budget_falls_back_with_its_reason(spark, frame):
@@ -141,9 +146,11 @@ def test_strict_mode_raises_where_stock_accepts_what_the_engine_cannot(spark):
 
 
 def test_an_absent_backend_is_an_error_even_when_not_strict(spark, frame):
+    if ctypes.util.find_library("cuda"):
+        pytest.skip("this machine has an NVIDIA driver")
     with (
-        settings(spark, backend="opencl", strict="false"),
-        pytest.raises(UnsupportedOperationException, match="backend is opencl, but"),
+        settings(spark, backend="cuda", strict="false"),
+        pytest.raises(UnsupportedOperationException, match="backend is cuda, but no NVIDIA driver"),
     ):
         fit(frame)
 
@@ -156,6 +163,9 @@ def test_an_absent_backend_is_an_error_even_when_not_strict(spark, frame):
         ({"backend": "cdua"}, "nearest valid value is 'cuda'"),
         ({"memory_device": "lots"}, "a size such as"),
         ({"memory_host": "-1g"}, "a size such as"),
+        ({"precision": "float16"}, "nearest valid value is 'float"),
+        ({"solver": "fats"}, "nearest valid value is 'fast'"),
+        ({"device_profile": "300,250"}, "such as '300,250,8000'"),
     ],
 )
 def test_a_mistaken_setting_is_named(spark, frame, mistake, advice):

@@ -23,6 +23,7 @@ SUCCEEDS(cuMemFree_v2)
 SUCCEEDS(cuMemFreeHost)
 SUCCEEDS(cuMemsetD8Async)
 GIVES(cuDriverGetVersion, int, DRIVER_VERSION)
+GIVES(cuDeviceGetCount, int, 1)
 GIVES(cuDeviceGet, int, 0)
 GIVES(cuDevicePrimaryCtxRetain, long, 1)
 GIVES(cuStreamCreate, long, 1)
@@ -39,6 +40,13 @@ int cuDeviceGetName(char* name) { return !strcpy(name, "Mock GPU"); }
 
 int cuDeviceGetAttribute(int* value, int attribute) {
   *value = attribute == CAPABILITY_MAJOR ? 9 : attribute == CAPABILITY_MINOR ? 0 : 1;
+  return 0;
+}
+
+int cuDeviceGetUuid_v2(char* uuid) { return !memset(uuid, 0xab, 16); }
+
+int cuMemGetInfo_v2(size_t* available, size_t* total) {
+  *available = *total = (size_t)16 << 30;
   return 0;
 }
 

@@ -6,18 +6,21 @@ use std::ffi::{CStr, c_char};
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 use std::sync::{Arc, LazyLock};
 
-use firesteel_core::{Block, Features, Loss, Op, Statistic};
-use firesteel_engine::{Backends, Ingest, Table};
+use firesteel_core::{Block, Features, Loss, Op, Precision, Statistic};
+use firesteel_engine::{Engine, Ingest, Reading, Spec, Table};
 
-static BACKENDS: LazyLock<Backends> = LazyLock::new(Backends::default);
+static ENGINE: LazyLock<Engine> = LazyLock::new(Engine::default);
 
-/// Copies rows to a backend. They are dense if `offsets` is null.
+/// Copies rows to a backend. They are dense if `offsets` is null. A budget of 0 is none.
 ///
 /// # Safety
 /// `backend` is a C string, and the arrays form a matrix of `rows` × `cols` with one label per row.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn load(
     backend: *const c_char,
+    single: bool,
+    device_budget: usize,
+    host_budget: usize,
     rows: usize,
     cols: usize,
     values: *const f64,
@@ -43,10 +46,15 @@ pub unsafe extern "C" fn load(
             Block { cols, features, labels: from_raw_parts(labels, rows), weights: None },
         )
     };
-    let kind = name.to_string_lossy().parse().expect("a backend's name");
-    let table = Table::new(BACKENDS.get(kind).expect("a working backend"), BACKENDS.account(kind, None));
-    let mut ingest = Ingest::new(table.clone(), 0, block.shape()).expect("an ingest");
-    ingest.append(&block).and_then(|()| ingest.finish()).expect("rows that fit");
+    let spec = Spec {
+        precision: if single { Precision::Single } else { Precision::Double },
+        device_budget: (device_budget > 0).then_some(device_budget),
+        host_budget: if host_budget > 0 { host_budget } else { usize::MAX },
+        ..Spec::on(name.to_string_lossy().parse().expect("a backend's name"))
+    };
+    let table = ENGINE.new_table(spec).expect("a working backend");
+    let mut ingest = Ingest::new(table.clone(), Reading::of(0, &block)).expect("an ingest");
+    ingest.append(&block).and_then(|()| ingest.finish(0)).expect("rows that fit");
     Box::new(table)
 }
 
@@ -60,7 +68,6 @@ pub unsafe extern "C" fn gradient(
     cols: usize,
     width: usize,
     coefficients: *const f64,
-    threads: usize,
     result: *mut f64,
 ) -> f64 {
     let statistic =
@@ -70,9 +77,23 @@ pub unsafe extern "C" fn gradient(
     let (coefficients, result) =
         unsafe { (from_raw_parts(coefficients, len), from_raw_parts_mut(result, len + 1)) };
     let before = table.usage().kernel_time;
-    let sums = Op::new(statistic, cols, coefficients, None).and_then(|op| table.reduce(&[0], &op, threads));
+    let sums = Op::new(statistic, cols, coefficients, None).and_then(|op| table.reduce(&[0], &op));
     result.copy_from_slice(&sums.expect("a pass"));
     (table.usage().kernel_time - before).as_secs_f64()
+}
+
+/// One pass for the logistic Hessian at zero. Returns the seconds that its kernels took.
+#[unsafe(no_mangle)]
+pub extern "C" fn curvature(table: &Arc<Table>, cols: usize) -> f64 {
+    let (before, zeros) = (table.usage().kernel_time, vec![0.0; cols + 1]);
+    let op = Op::new(Statistic::Curvature(Loss::Logistic), cols, &zeros, None);
+    op.and_then(|op| table.reduce(&[0], &op)).expect("a pass");
+    (table.usage().kernel_time - before).as_secs_f64()
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn bytes_to_device(table: &Arc<Table>) -> usize {
+    table.usage().bytes_to_device
 }
 
 /// Frees the rows, and returns the most bytes that the table ever held.

@@ -1,37 +1,27 @@
-//! The backend contract: take rows in, keep them, and reduce them.
+//! The backend contract: sum an operation over blocks, wherever the engine has put them.
 
 use std::sync::Arc;
 
-use crate::{Account, Filled, Op, Result, Shape};
-
-pub type PartitionId = u32;
+use crate::{Account, Bytes, Chunk, Op, Result, StoredBlock};
 
 pub trait Backend: Send + Sync {
     /// The device, in words.
     fn describe(&self) -> String;
 
-    /// An empty store, which charges all that it allocates and moves to `account`.
-    fn store(&self, account: Arc<Account>) -> Arc<dyn Store>;
+    /// `blocks` is not empty, and all have the same columns and precision. The reducer charges what it
+    /// allocates and moves to `account`.
+    fn reducer(&self, blocks: Vec<StoredBlock>, account: Account) -> Box<dyn Reducer>;
 }
 
-/// The rows of one table that this process holds. Dropping it frees them.
-pub trait Store: Send + Sync {
-    fn writer(self: Arc<Self>, partition: PartitionId, shape: Shape) -> Result<Box<dyn Writer>>;
+/// Copies something derived from the rows into the engine's care, which moves it as it moves them.
+pub type Shelve<'a> = &'a (dyn Fn(&dyn Bytes) -> Result<Arc<Chunk>> + Sync);
 
-    /// Sums `op` over the rows of `partitions`, on at most `threads` host threads. The same
-    /// arguments give the same bits, in whatever order the partitions were written.
-    fn reduce(&self, partitions: &[PartitionId], op: &Op<'_>, threads: usize) -> Result<Vec<f64>>;
-}
+/// Rounds over one list of blocks. No block moves during a call.
+pub trait Reducer: Send {
+    /// Uses at most `threads` host threads. After `OutOfMemory` it may be called again.
+    fn reduce(&mut self, op: &Op<'_>, threads: usize, shelve: Shelve<'_>) -> Result<Vec<f64>>;
 
-/// Writes one partition, a block at a time. The store sees nothing of it before `finish`.
-pub trait Writer: Send {
-    /// The staging slot, 8-byte aligned. Calls with the same size return the same memory, untouched,
-    /// until `commit`.
-    fn slot(&mut self, bytes: usize) -> Result<&mut [u8]>;
-
-    /// Appends the block that lies in the slot.
-    fn commit(&mut self, block: Filled) -> Result<()>;
-
-    /// Publishes the partition. If another attempt at it finished first, that one stays.
-    fn finish(self: Box<Self>) -> Result<()>;
+    /// Frees what is kept between rounds, and lets go of the blocks' present homes.
+    /// Returns whether there was anything.
+    fn shed(&mut self) -> bool;
 }

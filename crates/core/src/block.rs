@@ -1,10 +1,3 @@
-/// What all rows of a partition have in common.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Shape {
-    pub cols: usize,
-    pub weighted: bool,
-}
-
 #[derive(Clone, Copy, Debug)]
 pub enum Features<'a> {
     /// Row-major.
@@ -30,10 +23,6 @@ impl<'a> Block<'a> {
 
     pub fn weight(&self, row: usize) -> f64 {
         self.weights.map_or(1.0, |weights| weights[row])
-    }
-
-    pub fn shape(&self) -> Shape {
-        Shape { cols: self.cols, weighted: self.weights.is_some() }
     }
 
     pub fn values(&self) -> &'a [f64] {

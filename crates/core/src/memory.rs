@@ -1,13 +1,12 @@
-//! Accounting of native memory and transfers.
+//! Allocation that can fail, and the accounting of native memory and transfers.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use crate::{Error, Result};
+use memmap2::MmapMut;
 
-/// Free memory is looked at whenever a ledger grows past a multiple of this.
-const WATCH_STEP: usize = 64 << 20;
+use crate::{Error, Result};
 
 /// A zeroed vector, or an error where `vec!` would abort the JVM.
 pub fn zeroed<T: bytemuck::Zeroable>(len: usize) -> Result<Vec<T>> {
@@ -16,7 +15,18 @@ pub fn zeroed<T: bytemuck::Zeroable>(len: usize) -> Result<Vec<T>> {
     })
 }
 
-/// The bytes that all tables hold in one kind of memory.
+/// Zeroed pages of their own, huge ones if possible. They go back to the system when dropped, which
+/// `malloc` does not promise.
+pub fn pages(bytes: usize) -> Result<MmapMut> {
+    let pages = MmapMut::map_anon(bytes)
+        .map_err(|cause| Error::OutOfMemory(format!("the host has no room for {bytes} bytes: {cause}")))?;
+    // A hint, which a system without huge pages refuses.
+    #[cfg(target_os = "linux")]
+    let _ = pages.advise(memmap2::Advice::HugePage);
+    Ok(pages)
+}
+
+/// The bytes that this process holds in one memory: a device's, the host's or the disk.
 #[derive(Debug)]
 pub struct Ledger {
     setting: &'static str,
@@ -34,71 +44,51 @@ impl Ledger {
     }
 }
 
-/// What one table has cost so far.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Usage {
     pub peak_bytes: usize,
     pub bytes_to_device: usize,
     pub bytes_from_device: usize,
+    pub bytes_to_disk: usize,
     pub kernel_time: Duration,
 }
 
-/// One table's share of a ledger.
-#[derive(Debug)]
-pub struct Account {
-    ledger: Arc<Ledger>,
-    budget: usize,
-    spare: fn() -> usize,
+/// What one table or column has cost so far. Transfers also count in the parent.
+#[derive(Debug, Default)]
+pub struct Meter {
+    parent: Option<Arc<Meter>>,
     held: AtomicUsize,
     peak: AtomicUsize,
     to_device: AtomicUsize,
     from_device: AtomicUsize,
+    to_disk: AtomicUsize,
     kernel_nanos: AtomicUsize,
 }
 
-impl Account {
-    /// `budget` limits the whole ledger, other tables included.
-    pub fn new(ledger: Arc<Ledger>, budget: usize) -> Arc<Self> {
-        Self::limited(ledger, budget, || usize::MAX)
+impl Meter {
+    pub fn under(parent: &Arc<Self>) -> Arc<Self> {
+        Arc::new(Self { parent: Some(parent.clone()), ..Self::default() })
     }
 
-    /// Grows for as long as `spare` finds room. Other processes take memory too, so it asks as it goes.
-    pub fn watching(ledger: Arc<Ledger>, spare: fn() -> usize) -> Arc<Self> {
-        Self::limited(ledger, usize::MAX, spare)
-    }
-
-    fn limited(ledger: Arc<Ledger>, budget: usize, spare: fn() -> usize) -> Arc<Self> {
-        let [held, peak, to_device, from_device, kernel_nanos] = Default::default();
-        Arc::new(Self { ledger, budget, spare, held, peak, to_device, from_device, kernel_nanos })
-    }
-
-    pub fn lease(self: &Arc<Self>, bytes: usize) -> Result<Lease> {
-        let within_budget = |held: usize| held.checked_add(bytes).filter(|&total| total <= self.budget);
-        let before = self.ledger.held.fetch_update(Relaxed, Relaxed, within_budget).map_err(|_| {
-            let (mib, setting) = (self.budget as f64 / f64::from(1 << 20), self.ledger.setting);
-            Error::OutOfMemory(format!("the rows need more than the budget of {mib:.1} MiB; raise {setting}"))
-        })?;
-        self.peak.fetch_max(self.held.fetch_add(bytes, Relaxed) + bytes, Relaxed);
-        let lease = Lease { account: self.clone(), bytes };
-        if before / WATCH_STEP != (before + bytes) / WATCH_STEP && (self.spare)() < bytes + WATCH_STEP {
-            let setting = self.ledger.setting;
-            return Err(Error::OutOfMemory(format!(
-                "this machine is low on memory; free some, or set {setting}"
-            )));
-        }
-        Ok(lease)
+    fn count(&self, counter: fn(&Self) -> &AtomicUsize, amount: usize) {
+        counter(self).fetch_add(amount, Relaxed);
+        self.parent.iter().for_each(|parent| parent.count(counter, amount));
     }
 
     pub fn count_upload(&self, bytes: usize) {
-        self.to_device.fetch_add(bytes, Relaxed);
+        self.count(|meter| &meter.to_device, bytes);
     }
 
     pub fn count_download(&self, bytes: usize) {
-        self.from_device.fetch_add(bytes, Relaxed);
+        self.count(|meter| &meter.from_device, bytes);
+    }
+
+    pub fn count_spill(&self, bytes: usize) {
+        self.count(|meter| &meter.to_disk, bytes);
     }
 
     pub fn count_kernels(&self, time: Duration) {
-        self.kernel_nanos.fetch_add(time.as_nanos() as usize, Relaxed);
+        self.count(|meter| &meter.kernel_nanos, time.as_nanos() as usize);
     }
 
     pub fn usage(&self) -> Usage {
@@ -106,22 +96,52 @@ impl Account {
             peak_bytes: self.peak.load(Relaxed),
             bytes_to_device: self.to_device.load(Relaxed),
             bytes_from_device: self.from_device.load(Relaxed),
+            bytes_to_disk: self.to_disk.load(Relaxed),
             kernel_time: Duration::from_nanos(self.kernel_nanos.load(Relaxed) as u64),
         }
+    }
+}
+
+/// The right to draw on a ledger.
+#[derive(Clone, Debug)]
+pub struct Account {
+    pub ledger: Arc<Ledger>,
+    /// Limits the whole ledger, what others hold included.
+    pub budget: usize,
+    pub meter: Arc<Meter>,
+}
+
+impl Account {
+    pub fn room(&self) -> usize {
+        self.budget.saturating_sub(self.ledger.held())
+    }
+
+    pub fn lease(&self, bytes: usize) -> Result<Lease> {
+        let within_budget = |held: usize| held.checked_add(bytes).filter(|&total| total <= self.budget);
+        let leased = self.ledger.held.fetch_update(Relaxed, Relaxed, within_budget);
+        leased.map_err(|_| self.refusal("the work on these rows"))?;
+        self.meter.peak.fetch_max(self.meter.held.fetch_add(bytes, Relaxed) + bytes, Relaxed);
+        Ok(Lease { ledger: self.ledger.clone(), meter: self.meter.clone(), bytes })
+    }
+
+    pub fn refusal(&self, what: &str) -> Error {
+        let (mib, setting) = (self.budget as f64 / f64::from(1 << 20), self.ledger.setting);
+        Error::OutOfMemory(format!("{what} needs more than the budget of {mib:.3} MiB; raise {setting}"))
     }
 }
 
 /// Bytes charged to an account until this is dropped.
 #[derive(Debug)]
 pub struct Lease {
-    account: Arc<Account>,
+    ledger: Arc<Ledger>,
+    meter: Arc<Meter>,
     bytes: usize,
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        self.account.held.fetch_sub(self.bytes, Relaxed);
-        self.account.ledger.held.fetch_sub(self.bytes, Relaxed);
+        self.meter.held.fetch_sub(self.bytes, Relaxed);
+        self.ledger.held.fetch_sub(self.bytes, Relaxed);
     }
 }
 
@@ -132,27 +152,18 @@ mod tests {
     #[test]
     fn tables_share_one_budget_and_give_it_back() {
         let ledger = Ledger::new("the.setting");
-        let (first, second) = (Account::new(ledger.clone(), 100), Account::new(ledger.clone(), 100));
+        let account = || Account { ledger: ledger.clone(), budget: 100, meter: Arc::default() };
+        let (first, second) = (account(), account());
         let lease = first.lease(70).unwrap();
         assert!(second.lease(31).unwrap_err().to_string().contains("the.setting"));
         drop(lease);
         assert!(second.lease(100).is_ok());
-        assert_eq!((ledger.held(), first.usage().peak_bytes), (0, 70));
-    }
-
-    #[test]
-    fn a_watched_account_stops_when_the_machine_is_full() {
-        let ledger = Ledger::new("the.setting");
-        let (roomy, full) =
-            (Account::watching(ledger.clone(), || 1 << 30), Account::watching(ledger.clone(), || 0));
-        assert!(roomy.lease(2 * WATCH_STEP).is_ok());
-        let _small = full.lease(WATCH_STEP - 1).unwrap();
-        assert!(full.lease(1).unwrap_err().to_string().contains("the.setting"));
-        assert_eq!(ledger.held(), WATCH_STEP - 1);
+        assert_eq!((ledger.held(), first.meter.usage().peak_bytes), (0, 70));
     }
 
     #[test]
     fn an_impossible_allocation_is_an_error() {
         assert!(matches!(zeroed::<f64>(usize::MAX / 16), Err(Error::OutOfMemory(_))));
+        assert!(matches!(pages(usize::MAX / 4), Err(Error::OutOfMemory(_))));
     }
 }

@@ -26,15 +26,21 @@ pub enum Statistic {
     /// With K margins mₖ = Σⱼ xⱼ·B[j·K + k] + B[cols·K + k]: the gradient of Σ w·ℓ, laid out as B,
     /// and then Σ w·ℓ itself. Rows of weight zero add nothing.
     Gradient(Loss),
+    /// What the Hessian is made of: Σ z·zᵀ, row-major, and zero above the diagonal. A row's z[j·K + k] is
+    /// φₖ·xⱼ, with x_cols = 1. With its probabilities p, φ is √(w·p·(1 − p)) for the logistic loss, and
+    /// √w·p for the softmax.
+    Curvature(Loss),
 }
 
 impl Statistic {
-    /// The number of sums per column.
+    /// The number of moments, or of margins.
     pub fn width(self) -> usize {
         match self {
             Self::Moments => MOMENTS,
-            Self::Gradient(Loss::Logistic) => 1,
-            Self::Gradient(Loss::Softmax { classes }) => classes,
+            Self::Gradient(loss) | Self::Curvature(loss) => match loss {
+                Loss::Logistic => 1,
+                Loss::Softmax { classes } => classes,
+            },
         }
     }
 
@@ -49,10 +55,10 @@ impl Statistic {
 pub struct Op<'a> {
     pub statistic: Statistic,
     pub cols: usize,
-    /// B, for a gradient.
+    /// B, unless the statistic is the moments.
     pub coefficients: &'a [f64],
     /// Subtracted from every *stored* entry of its column as it is read, so that a large mean
-    /// costs no digits.
+    /// costs no digits. A gradient over float32 rows takes only shifts that are float32 numbers.
     pub shift: Option<&'a [f64]>,
 }
 
@@ -78,6 +84,12 @@ impl<'a> Op<'a> {
         match self.statistic {
             Statistic::Moments => self.cols * MOMENTS,
             Statistic::Gradient(_) => self.coefficients.len() + 1,
+            Statistic::Curvature(_) => self.coefficients.len().saturating_pow(2),
         }
     }
+}
+
+/// Merges two results.
+pub fn add_to(total: &mut [f64], sums: &[f64]) {
+    total.iter_mut().zip(sums).for_each(|(total, sum)| *total += sum);
 }

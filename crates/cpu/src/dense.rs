@@ -10,7 +10,7 @@ use crate::link::{Line, Link, TILE_ROWS};
 use crate::prefetch::Lookahead;
 
 /// Lanes of the widest vector.
-const PAD: usize = 8;
+pub const PAD: usize = 8;
 /// Values in a tile, unless the rows are so wide that this leaves fewer than `PAD` of them.
 const TILE_VALUES: usize = 4096;
 
@@ -41,6 +41,10 @@ impl<'a> Tile<'a> {
     }
 }
 
+pub fn tile_rows(op: &Op<'_>) -> usize {
+    (TILE_VALUES * op.statistic.width() / op.cols / PAD * PAD).clamp(PAD, TILE_ROWS)
+}
+
 impl<'a> DensePass<'a> {
     pub fn new(op: &Op<'a>) -> Result<Self> {
         let (cols, classes) = (op.cols, op.statistic.width());
@@ -51,13 +55,13 @@ impl<'a> DensePass<'a> {
                 coefficients[class * stride + col] = coefficient;
             }
         }
-        let tile_rows = (TILE_VALUES * classes / cols / PAD * PAD).clamp(PAD, TILE_ROWS);
+        let tile_rows = tile_rows(op);
         let shifted = zeroed(op.shift.map_or(0, |_| tile_rows * cols + PAD))?;
         let gradient = zeroed(classes * stride)?;
         Ok(Self { cols, shift: op.shift, tile_rows, stride, coefficients, gradient, shifted })
     }
 
-    /// `values` are the block's, followed by `PAD` finite numbers.
+    /// `values` are the block's, followed by `PAD` or more finite numbers.
     #[inline(always)]
     pub fn add<S: Simd>(&mut self, simd: S, block: &Block<'_>, values: &[f64], link: &mut Link) {
         let (cols, stride) = (self.cols, self.stride);

@@ -1,21 +1,22 @@
 //! The CPU backend: fused passes over cache-sized tiles, in the widest SIMD that the processor has.
 
+mod curvature;
 mod dense;
 mod link;
 mod math;
 mod moments;
-mod pages;
 mod pass;
 mod prefetch;
+mod reader;
 mod sparse;
-mod store;
 mod strands;
 
 use std::sync::Arc;
 
-use firesteel_core::{Account, Backend, Store};
+use firesteel_core::{Account, Backend, Reducer, StoredBlock};
 use pulp::Arch;
 
+#[derive(Clone)]
 pub struct Cpu {
     arch: Arch,
     pools: Arc<strands::Pools>,
@@ -59,7 +60,7 @@ impl Backend for Cpu {
         format!("CPU ({name})")
     }
 
-    fn store(&self, account: Arc<Account>) -> Arc<dyn Store> {
-        Arc::new(store::HostStore::new(self.arch, self.pools.clone(), account))
+    fn reducer(&self, blocks: Vec<StoredBlock>, account: Account) -> Box<dyn Reducer> {
+        Box::new(strands::Strands { arch: self.arch, pools: self.pools.clone(), blocks, account })
     }
 }

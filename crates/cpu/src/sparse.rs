@@ -4,12 +4,11 @@
 //! side by side: the miss that gathers the one has fetched the other before the tile scatters to it.
 
 use bytemuck::{cast_slice, cast_slice_mut};
-use firesteel_core::{Block, Op, Result, zeroed};
+use firesteel_core::{Block, Op, Result, pages, zeroed};
 use memmap2::MmapMut;
 use pulp::Simd;
 
 use crate::link::{Line, Link, TILE_ROWS};
-use crate::pages::pages;
 use crate::prefetch::prefetch;
 
 /// A tile stops growing at this many entries, so that the cells it touches stay in the first cache.

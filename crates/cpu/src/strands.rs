@@ -3,15 +3,16 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
+use std::time::Instant;
 
-use firesteel_core::{Account, Error, Op, Result};
+use firesteel_core::{Account, Error, Op, Reducer, Result, Shelve, StoredBlock, add_to};
 use parking_lot::Mutex;
 use pulp::Arch;
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::pass::Pass;
-use crate::store::HostBlock;
+use crate::reader::Reader;
 
 /// Less than this is done sooner than another thread wakes.
 const STRAND_BYTES: usize = 256 << 10;
@@ -36,46 +37,59 @@ impl Pools {
             }
         })
     }
+}
 
+pub struct Strands {
+    pub arch: Arch,
+    pub pools: Arc<Pools>,
+    pub blocks: Vec<StoredBlock>,
+    pub account: Account,
+}
+
+impl Strands {
     /// Cuts the blocks into strands of equal bytes, reduces each, and adds the results in order.
-    pub fn reduce(
-        &self,
-        arch: Arch,
-        blocks: &[&HostBlock],
-        op: &Op<'_>,
-        threads: usize,
-        account: &Arc<Account>,
-    ) -> Result<Vec<f64>> {
-        let bytes: usize = blocks.iter().map(|block| block.layout().bytes()).sum();
-        // A strand keeps its result, and for a gradient its own coefficients and running sums.
-        let scratch = 8 * (op.result_len() + 2 * op.coefficients.len());
+    fn sum(&self, op: &Op<'_>, threads: usize) -> Result<Vec<f64>> {
+        let (arch, blocks) = (self.arch, &self.blocks[..]);
+        let bytes: usize = blocks.iter().map(StoredBlock::bytes).sum();
+        let scratch = Pass::scratch_bytes(op);
         let per_thread = (bytes / (32 * scratch * threads.max(1))).clamp(1, STRANDS_PER_THREAD);
+        let wanted = if threads > 1 { threads * per_thread } else { 1 };
         let count =
-            if threads > 1 { (threads * per_thread).min(bytes / STRAND_BYTES.max(scratch)) } else { 1 };
-        let _lease = account.lease(count.max(1) * scratch)?;
-        if count <= 1 {
+            wanted.min(bytes / STRAND_BYTES.max(scratch)).min(self.account.budget / 2 / scratch).max(1);
+        let readers = count.min(threads.max(1)) * Reader::scratch_bytes(blocks);
+        let _lease = self.account.lease((count * scratch).saturating_add(readers))?;
+        if count == 1 {
             return arch.dispatch(Pass { blocks, op });
         }
-        self.of_size(threads)?.install(|| {
+        self.pools.of_size(threads)?.install(|| {
             let strands = cut(blocks, bytes, count).into_par_iter().with_max_len(1);
             let mut results =
                 strands.map(|blocks| arch.dispatch(Pass { blocks, op })).collect::<Result<Vec<_>>>()?;
             let mut total = results.remove(0);
             const RUN: usize = 1 << 14;
             total.par_chunks_mut(RUN).enumerate().for_each(|(run, totals)| {
-                for result in &results {
-                    totals.iter_mut().zip(&result[run * RUN..]).for_each(|(total, sum)| *total += sum);
-                }
+                results.iter().for_each(|result| add_to(totals, &result[run * RUN..]));
             });
             Ok(total)
         })
     }
 }
 
-fn cut<'a>(blocks: &'a [&'a HostBlock], bytes: usize, count: usize) -> Vec<&'a [&'a HostBlock]> {
+impl Reducer for Strands {
+    fn reduce(&mut self, op: &Op<'_>, threads: usize, _: Shelve<'_>) -> Result<Vec<f64>> {
+        let start = Instant::now();
+        self.sum(op, threads).inspect(|_| self.account.meter.count_kernels(start.elapsed()))
+    }
+
+    fn shed(&mut self) -> bool {
+        false
+    }
+}
+
+fn cut(blocks: &[StoredBlock], bytes: usize, count: usize) -> Vec<&[StoredBlock]> {
     let (mut strands, mut start, mut seen) = (Vec::new(), 0, 0);
     for (at, block) in blocks.iter().enumerate() {
-        seen += block.layout().bytes();
+        seen += block.bytes();
         if seen * count >= bytes * (strands.len() + 1) || at + 1 == blocks.len() {
             strands.push(&blocks[start..=at]);
             start = at + 1;

@@ -1,17 +1,20 @@
-//! The backends of this machine, and the memory that each may use.
+//! The backends of this machine, each opened at its first use.
 
 use std::path::Path;
 use std::str::FromStr;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use firesteel_core::{Account, Backend, Error, Ledger, Result, catch_panic};
+use firesteel_core::{Error, Result, catch_panic};
 use firesteel_cpu::Cpu;
 use firesteel_gpu::Gpu;
-use firesteel_gpu::cuda::cache::KernelCache;
+use firesteel_gpu::cache::KernelCache;
 use firesteel_gpu::cuda::{Cuda, nvrtc};
+use firesteel_gpu::driver::Driver;
+use firesteel_gpu::opencl::{Drivers, OpenCl};
 use parking_lot::Mutex;
-use sysinfo::System;
+
+use crate::station::{Fleet, Station};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum BackendKind {
@@ -39,67 +42,127 @@ impl FromStr for BackendKind {
     }
 }
 
-/// How long a GPU that was too full to open is left alone.
-const FULL_GPU_PAUSE: Duration = Duration::from_secs(10);
+/// Opens the devices of one API, given Spark's `gpu` resource addresses.
+pub type Opener = Box<dyn Fn(&[String]) -> Result<Vec<Gpu>> + Send + Sync>;
+
+fn opener<D: Driver + 'static>(open: fn(&[String]) -> Result<Vec<D>>) -> Opener {
+    Box::new(move |addresses| open(addresses)?.into_iter().map(|driver| Gpu::new(Box::new(driver))).collect())
+}
+
+struct Api {
+    kind: BackendKind,
+    opener: Opener,
+    fleet: OnceLock<Arc<Fleet>>,
+    failure: Mutex<Option<(Error, Instant)>>,
+}
+
+impl Api {
+    fn new(kind: BackendKind, opener: Opener) -> Self {
+        Self { kind, opener, fleet: OnceLock::new(), failure: Mutex::default() }
+    }
+}
 
 pub struct Backends {
-    cpu: Cpu,
-    cuda: OnceLock<Gpu>,
-    cuda_failure: Mutex<Option<(Error, Instant)>>,
-    pub host_memory: Arc<Ledger>,
-    pub device_memory: Arc<Ledger>,
+    cpu: Arc<Fleet>,
+    cuda: Api,
+    opencl_gpus: Api,
+    /// Only for a user who names the backend: a CPU driver is slower than our own CPU backend.
+    opencl_any: Api,
+    addresses: Mutex<Vec<String>>,
+    /// How long a GPU that was too full to open is left alone.
+    pub full_gpu_pause: Duration,
 }
 
 impl Default for Backends {
     fn default() -> Self {
-        Self {
-            cpu: Cpu::detect(),
-            cuda: OnceLock::new(),
-            cuda_failure: Mutex::default(),
-            host_memory: Ledger::new("spark.firesteel.memory.host"),
-            device_memory: Ledger::new("spark.firesteel.memory.device"),
-        }
+        let (gpus, any) = (
+            opener(|addresses| OpenCl::open_all(addresses, Drivers::GpuOnly)),
+            opener(|addresses| OpenCl::open_all(addresses, Drivers::Any)),
+        );
+        Self::new(Cpu::detect(), [opener(Cuda::open_all), gpus, any])
     }
 }
 
 impl Backends {
-    /// Opens a GPU at its first use. One that has faulted stays closed.
-    pub fn get(&self, kind: BackendKind) -> Result<&dyn Backend> {
+    /// With openers for CUDA, for OpenCL's GPUs, and for any OpenCL device.
+    pub fn new(cpu: Cpu, [cuda, opencl_gpus, opencl_any]: [Opener; 3]) -> Self {
+        let stations = vec![Arc::new(Station { backend: Arc::new(cpu), device: None })];
+        Self {
+            cpu: Arc::new(Fleet { kind: BackendKind::Cpu, stations }),
+            cuda: Api::new(BackendKind::Cuda, cuda),
+            opencl_gpus: Api::new(BackendKind::OpenCl, opencl_gpus),
+            opencl_any: Api::new(BackendKind::OpenCl, opencl_any),
+            addresses: Mutex::default(),
+            full_gpu_pause: Duration::from_secs(10),
+        }
+    }
+
+    /// Limits the GPUs that are opened from now on.
+    pub fn assign(&self, addresses: Vec<String>) {
+        *self.addresses.lock() = addresses;
+    }
+
+    pub(crate) fn cpu(&self) -> Arc<Fleet> {
+        self.cpu.clone()
+    }
+
+    pub(crate) fn named(&self, kind: BackendKind) -> Result<Arc<Fleet>> {
         match kind {
-            BackendKind::Cpu => Ok(&self.cpu),
-            BackendKind::OpenCl => {
-                Err(Error::Absent("this version of firesteel has no OpenCL backend".into()))
-            }
-            BackendKind::Cuda => {
-                let gpu = self.open_cuda()?;
-                gpu.fault().map_or(Ok(gpu as &dyn Backend), Err)
-            }
+            BackendKind::Cpu => Ok(self.cpu()),
+            BackendKind::Cuda => self.open(&self.cuda),
+            BackendKind::OpenCl => match self.open(&self.opencl_gpus) {
+                Err(Error::Absent(_)) => self.open(&self.opencl_any),
+                outcome => outcome,
+            },
         }
     }
 
-    fn open_cuda(&self) -> Result<&Gpu> {
-        let mut failure = self.cuda_failure.lock();
-        match (self.cuda.get(), &*failure) {
-            (Some(gpu), _) => Ok(gpu),
-            (_, Some((cause, at)))
-                if !matches!(cause, Error::OutOfMemory(_)) || at.elapsed() < FULL_GPU_PAUSE =>
-            {
-                Err(cause.clone())
-            }
-            // cudarc panics where the driver lacks a symbol.
-            _ => catch_panic(|| Gpu::new(Box::new(Cuda::open()?)))
-                .map(|gpu| self.cuda.get_or_init(|| gpu))
-                .inspect_err(|cause| *failure = Some((cause.clone(), Instant::now()))),
+    /// CUDA where there is an NVIDIA device, and else OpenCL's GPUs.
+    pub(crate) fn gpus(&self) -> Result<Arc<Fleet>> {
+        match self.open(&self.cuda) {
+            Err(Error::Absent(no_cuda)) => self.open(&self.opencl_gpus).map_err(|cause| match cause {
+                Error::Absent(no_opencl) => Error::Absent(format!("{no_cuda}, and {no_opencl}")),
+                cause => cause,
+            }),
+            outcome => outcome,
         }
     }
 
-    /// Without a `budget`, a device is used until it is full. The host is not: it would kill the JVM.
-    pub fn account(&self, kind: BackendKind, budget: Option<usize>) -> Arc<Account> {
-        match (kind, budget) {
-            (BackendKind::Cpu, None) => Account::watching(self.host_memory.clone(), spare_host_memory),
-            (BackendKind::Cpu, Some(budget)) => Account::new(self.host_memory.clone(), budget),
-            _ => Account::new(self.device_memory.clone(), budget.unwrap_or(usize::MAX)),
-        }
+    pub(crate) fn opened_gpus(&self) -> impl Iterator<Item = &Arc<Fleet>> {
+        [&self.cuda, &self.opencl_gpus, &self.opencl_any].into_iter().filter_map(|api| api.fleet.get())
+    }
+
+    /// A fleet with a device that has faulted stays closed.
+    fn open(&self, api: &Api) -> Result<Arc<Fleet>> {
+        let mut failure = api.failure.lock();
+        let is_final = |(cause, at): &&(Error, Instant)| {
+            !matches!(cause, Error::OutOfMemory(_)) || at.elapsed() < self.full_gpu_pause
+        };
+        let fleet = match (api.fleet.get(), failure.as_ref().filter(is_final)) {
+            (Some(fleet), _) => fleet,
+            (None, Some((cause, _))) => return Err(cause.clone()),
+            (None, None) => {
+                let addresses = self.addresses.lock().clone();
+                // cudarc panics where the driver lacks a symbol.
+                let gpus = catch_panic(|| (api.opener)(&addresses))
+                    .inspect_err(|cause| *failure = Some((cause.clone(), Instant::now())))?;
+                let stations = gpus.into_iter().map(Station::of_gpu).collect();
+                api.fleet.get_or_init(|| Arc::new(Fleet { kind: api.kind, stations }))
+            }
+        };
+        fleet.stations.iter().find_map(|station| station.fault()).map_or(Ok(fleet.clone()), Err)
+    }
+
+    /// Opens the backend, and describes its devices.
+    pub fn describe(&self, kind: BackendKind) -> Result<String> {
+        Ok(self.named(kind)?.describe())
+    }
+
+    /// Does what the first fit under `auto` would have to: opens the GPUs and times them. Describes them.
+    pub fn warm_up(&self) -> Result<String> {
+        let gpus = self.gpus()?;
+        let profiles = gpus.devices().map(|device| device.profile()).collect::<Result<Vec<_>>>()?;
+        Ok(format!("{}, {}", gpus.describe(), profiles[0]))
     }
 
     /// Names Python's `site-packages`, where NVIDIA's wheels may have put their libraries.
@@ -124,15 +187,4 @@ impl Backends {
             ))),
         }
     }
-}
-
-/// What the machine, or the container, can give and still have an eighth free for heaps to grow into.
-fn spare_host_memory() -> usize {
-    let mut system = System::new();
-    system.refresh_memory();
-    let spare = |available: u64, total: u64| available.saturating_sub(total / 8);
-    let container = system
-        .cgroup_limits()
-        .map(|limits| spare(limits.total_memory.saturating_sub(limits.rss), limits.total_memory));
-    spare(system.available_memory(), system.total_memory()).min(container.unwrap_or(u64::MAX)) as usize
 }

@@ -1,66 +1,224 @@
 //! One task's reading of one partition.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use firesteel_core::{Block, Error, Features, Layout, PartitionId, Result, Shape, Writer};
+use firesteel_core::{Block, Bytes, Chunk, Error, Features, Layout, Precision, Result, SLOT_BYTES};
 
-use crate::{LabelSummary, Table};
+use crate::checksum::Checksums;
+use crate::column::{FeatureRun, TargetRun};
+use crate::draft::{Draft, check_single_weights};
+use crate::scheduler::Memory;
+use crate::station::Staging;
+use crate::tier::{Extent, Shelf, Tier};
+use crate::{BackendKind, LabelSummary, PartSummary, PartitionId, Table};
 
-/// The reader alternates `begin`, writing rows into the slot, and `commit`.
+const SMALLEST_SLOT: usize = 4 << 10;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Reading {
+    pub partition: PartitionId,
+    /// Of the vectors. `None` reads only labels and weights, for features that are kept.
+    pub cols: Option<usize>,
+    pub weighted: bool,
+    /// Of the block of Spark's cache that the rows come from, or 0.
+    pub version: u64,
+}
+
+impl Reading {
+    /// For rows like those of `block`, which are not cached.
+    pub fn of(partition: PartitionId, block: &Block<'_>) -> Self {
+        Self { partition, cols: Some(block.cols), weighted: block.weights.is_some(), version: 0 }
+    }
+}
+
+/// The reader alternates `begin`, writing rows into the slot, and `commit`. One slot fills while the
+/// last is copied.
 pub struct Ingest {
+    filling: Option<Staging>,
+    copying: Option<Staging>,
+    draft: Option<Draft>,
+    reading: Reading,
+    kept: Option<Arc<FeatureRun>>,
+    features: Vec<(Layout, Arc<Chunk>)>,
+    targets: Vec<Arc<Chunk>>,
+    labels: LabelSummary,
+    checksums: Option<Box<Checksums>>,
+    rank_counts: Vec<u16>,
+    /// The tiers in which no idle rows are left to evict.
+    exhausted: Vec<(usize, Tier)>,
     table: Arc<Table>,
-    partition: PartitionId,
-    shape: Shape,
-    writer: Box<dyn Writer>,
-    open: Option<Layout>,
-    summary: LabelSummary,
+}
+
+fn other_rows() -> Error {
+    Error::Unsupported("a cached partition changed while it was read".into())
 }
 
 impl Ingest {
-    pub fn new(table: Arc<Table>, partition: PartitionId, shape: Shape) -> Result<Self> {
-        if shape.cols == 0 {
+    pub fn new(table: Arc<Table>, reading: Reading) -> Result<Self> {
+        if reading.cols == Some(0) {
             return Err(Error::BadInput("the vectors have no elements".into()));
         }
-        let writer = table.store.clone().writer(partition, shape)?;
-        Ok(Self { table, partition, shape, writer, open: None, summary: LabelSummary::default() })
+        let kept = || table.kept_features(reading.partition, reading.version).ok_or_else(other_rows);
+        Ok(Self {
+            filling: None,
+            copying: None,
+            draft: None,
+            reading,
+            kept: reading.cols.is_none().then(kept).transpose()?,
+            features: Vec::new(),
+            targets: Vec::new(),
+            labels: LabelSummary::default(),
+            checksums: table.spec.checksums.then(Box::default),
+            rank_counts: Vec::new(),
+            exhausted: Vec::new(),
+            table,
+        })
+    }
+
+    fn station_of(&self, block: usize) -> usize {
+        self.table.fleet.station_of(self.reading.partition, block)
     }
 
     /// Starts a dense block, or a sparse one whose first row has `sparse_entries` entries.
-    pub fn begin(&mut self, sparse_entries: Option<usize>) -> Result<(Layout, &mut [u8])> {
-        let layout =
-            sparse_entries.map_or(Layout::dense(self.shape), |entries| Layout::sparse(self.shape, entries));
-        let slot = self.writer.slot(layout.bytes())?;
-        self.open = Some(layout);
-        Ok((layout, slot))
+    pub fn begin(&mut self, sparse_entries: Option<usize>) -> Result<(Draft, &mut [u8])> {
+        let (station, weighted) = (self.station_of(self.targets.len()), self.reading.weighted);
+        let allowance = &self.table.allowances[station];
+        let account = allowance.account(allowance.top());
+        // A small budget gets small blocks, so that it holds some and can stream the others.
+        let slot_bytes = (account.budget / 64).clamp(SMALLEST_SLOT, SLOT_BYTES);
+        let draft = match (&self.kept, self.reading.cols.unwrap_or_default(), sparse_entries) {
+            (Some(kept), ..) => Draft::of_targets(
+                kept.blocks.get(self.targets.len()).ok_or_else(other_rows)?.0.rows,
+                weighted,
+            ),
+            (None, cols, None) => Draft::dense(cols, weighted, slot_bytes),
+            (None, cols, Some(entries)) => Draft::sparse(cols, weighted, slot_bytes, entries),
+        };
+        if draft.bytes() > account.budget {
+            return Err(account.refusal(&format!("one block of rows, of {} bytes,", draft.bytes())));
+        }
+        let staging = match self.filling.take().filter(|staging| staging.bytes().len() >= draft.bytes()) {
+            Some(staging) => staging,
+            None => self.table.fleet.stations[station].staging(draft.bytes())?,
+        };
+        self.draft = Some(draft);
+        Ok((draft, self.filling.insert(staging).bytes_mut()?))
     }
 
     pub fn commit(&mut self, rows: usize) -> Result<()> {
-        let layout = self.open.take().ok_or_else(|| Error::Misuse("a commit without a block".into()))?;
-        let slot = self.writer.slot(layout.bytes())?;
-        let filled = layout.check(slot, rows)?;
-        self.summary.add(&filled.view(slot))?;
-        self.writer.commit(filled)
+        let open = self.draft.take().zip(self.filling.take());
+        let (draft, mut staging) = open.ok_or_else(|| Error::Misuse("a commit without a block".into()))?;
+        let (table, station) = (self.table.clone(), self.station_of(self.targets.len()));
+        let (block, precision) = (draft.check(staging.bytes(), rows)?, table.spec.precision);
+        self.labels.add(&block)?;
+        if precision == Precision::Single {
+            check_single_weights(block.weights.unwrap_or_default())?;
+        }
+        self.checksums.iter_mut().for_each(|checksums| checksums.add(&block));
+        let ranked = draft.room.sparse && table.fleet.kind != BackendKind::Cpu;
+        let layout = Layout { precision, ranked, rows, entries: block.values().len(), ..draft.room };
+
+        let slot = staging.bytes_mut()?;
+        let targets = draft.pack_targets(slot, rows);
+        let features = match self.kept {
+            Some(_) if rows != draft.room.rows => return Err(other_rows()),
+            Some(_) => None,
+            None => Some(draft.pack_features(slot, &layout, &mut self.rank_counts)?),
+        };
+        self.await_last_block()?;
+        let chunk = self.store(&table.targets.storage.shelves[station], station, &mut staging, targets)?;
+        if let Some(range) = features {
+            let chunk = self.store(&table.features.storage.shelves[station], station, &mut staging, range)?;
+            self.features.push((layout, chunk));
+        }
+        self.targets.push(chunk);
+        match staging {
+            Staging::Plain(_) => self.filling = Some(staging),
+            Staging::Pinned(_) => self.copying = Some(staging),
+        }
+        Ok(())
+    }
+
+    /// Once its copies have ended, a block may be moved like any other.
+    fn await_last_block(&mut self) -> Result<()> {
+        self.copying.take().map_or(Ok(()), |mut staging| staging.bytes_mut().map(drop))?;
+        if let Some(targets) = self.targets.last() {
+            let station = self.station_of(self.targets.len() - 1);
+            self.table.targets.storage.shelves[station].track(targets);
+            self.features
+                .last()
+                .inspect(|(_, chunk)| self.table.features.storage.shelves[station].track(chunk));
+        }
+        Ok(())
+    }
+
+    fn store(
+        &mut self,
+        shelf: &Shelf,
+        station: usize,
+        from: &mut Staging,
+        range: Range<usize>,
+    ) -> Result<Arc<Chunk>> {
+        let mut extent = self.reserve(shelf, station, range.len())?;
+        extent.write(0, from, range, self.table.allowances[station].meter())?;
+        Ok(Chunk::new(Arc::new(extent) as Arc<dyn Bytes>))
+    }
+
+    /// In the fastest tier that has room, or idle rows to give it up.
+    fn reserve(&mut self, shelf: &Shelf, station: usize, size: usize) -> Result<Extent> {
+        let (scheduler, allowance) = (&self.table.scheduler, &self.table.allowances[station]);
+        let mut tier = allowance.top();
+        loop {
+            match shelf.reserve(tier, size, allowance) {
+                Err(Error::OutOfMemory(_)) if tier != Tier::Disk => {}
+                outcome => return outcome,
+            }
+            if !self.exhausted.contains(&(station, tier)) {
+                let memory = Memory { station: &shelf.station, tier, allowance };
+                if !scheduler.idle().is_empty() && scheduler.turn().evict_idle(memory)? {
+                    continue;
+                }
+                self.exhausted.push((station, tier));
+            }
+            tier = tier.below()[0];
+        }
     }
 
     /// Copies rows that are already in memory.
     pub fn append(&mut self, block: &Block<'_>) -> Result<()> {
         let mut first = 0;
         while first < block.rows() {
-            let (layout, slot) = self.begin(match block.features {
+            let (draft, slot) = self.begin(match block.features {
                 Features::Dense(_) => None,
                 Features::Sparse { offsets, .. } => Some((offsets[first + 1] - offsets[first]) as usize),
             })?;
-            let rows = layout.fill(slot, block, first);
+            let rows = draft.fill(slot, block, first);
             self.commit(rows)?;
             first += rows;
         }
         Ok(())
     }
 
-    /// The summary of the rows that the table now holds: those of the first attempt to finish.
-    pub fn finish(self) -> Result<LabelSummary> {
-        let mut summaries = self.table.summaries.lock();
-        self.writer.finish()?;
-        Ok(summaries.entry(self.partition).or_insert(self.summary).clone())
+    /// Publishes the partition. If another attempt at it finished first, that one stays, and is described.
+    /// The rows are kept for later tables only if the cached block's `version` is still what it was.
+    pub fn finish(mut self, version: u64) -> Result<PartSummary> {
+        self.await_last_block()?;
+        let Reading { partition, cols, weighted, .. } = self.reading;
+        let checksum = |of: fn(&Checksums) -> u64| self.checksums.as_deref().map_or(0, of);
+        let features = match self.kept {
+            Some(kept) if kept.blocks.len() == self.targets.len() && kept.version == version => kept,
+            Some(_) => return Err(other_rows()),
+            None => Arc::new(FeatureRun {
+                version: if version == self.reading.version { version } else { 0 },
+                cols: cols.unwrap_or_default(),
+                blocks: self.features,
+                checksum: checksum(Checksums::of_features),
+            }),
+        };
+        let (chunks, checksum, labels) = (self.targets, checksum(Checksums::of_targets), self.labels);
+        let targets =
+            Arc::new(TargetRun { features: Arc::downgrade(&features), weighted, chunks, checksum, labels });
+        Ok(self.table.publish(partition, features, targets))
     }
 }

@@ -1,13 +1,30 @@
-//! The engine: one per process. It opens the backends and keeps tables of rows on them.
+//! The engine: one per process. It opens the devices, keeps rows in the memory that there is, and schedules
+//! the passes over them.
 
 mod backends;
+mod checksum;
+mod choice;
+mod column;
+mod draft;
+mod engine;
 mod ingest;
+mod kept;
 mod labels;
+mod pass;
 pub mod reference;
 pub mod sample;
-mod tables;
+mod scheduler;
+mod station;
+mod table;
+mod tier;
 
-pub use backends::{BackendKind, Backends};
-pub use ingest::Ingest;
+pub use backends::{BackendKind, Backends, Opener};
+pub use choice::Placement;
+pub use draft::Draft;
+pub use engine::{DeviceStatus, Engine, IngestId, Status, TableId};
+pub use firesteel_gpu::Profile;
+pub use ingest::{Ingest, Reading};
+pub use kept::Keys;
 pub use labels::LabelSummary;
-pub use tables::{Engine, IngestId, Table, TableId};
+pub use table::{Held, PartSummary, PartitionId, Spec, Table};
+pub use tier::Folders;

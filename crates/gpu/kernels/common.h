@@ -1,9 +1,19 @@
 // What all kernels share: how rows are handed out, sums over threads, and the losses.
 
+// A stored feature. The fused kernels also multiply in this type, and sum in it within a tile.
+#if FS_SINGLE
+typedef float Real;
+#else
+typedef double Real;
+#endif
+
+typedef FS_GLOBAL const Real* Values;
 typedef FS_GLOBAL const double* Input;
 typedef FS_GLOBAL double* Output;
 typedef FS_GLOBAL const fs_long* Longs;
 typedef FS_GLOBAL const fs_uint* Indices;
+// An address that may be 0. NVIDIA's OpenCL refuses a null pointer as an argument.
+typedef fs_long Nullable;
 
 // Consecutive rows of one block: `Span` in spans.rs. The first five fields are addresses.
 typedef struct {
@@ -56,9 +66,9 @@ FS_FUNCTION double weighted(double weight, double value) { return weight > 0 ? w
 
 // Adds w·ℓ to `loss` and returns w·∂ℓ/∂m. With z = m for label 0 and −m for label 1:
 // ℓ = max(z, 0) + ln(1 + e^−|z|) and ∂ℓ/∂m = ±sigmoid(z).
-FS_FUNCTION double logistic(double margin, double label, double weight, double* loss) {
-  const double sign = 1 - 2 * label, z = sign * margin, e = exp(-fabs(z));
-  *loss += weighted(weight, fmax(z, 0.0) + log1p(e));
+FS_FUNCTION double logistic(Real margin, double label, double weight, double* loss) {
+  const Real sign = label > 0 ? -1 : 1, z = sign * margin, e = exp(-fabs(z));
+  *loss += weighted(weight, fmax(z, (Real)0) + log1p(e));
   return weighted(weight, sign * (z < 0 ? e : 1) / (1 + e));
 }
 

@@ -10,14 +10,14 @@
 #define PITCH (FS_LANES + FS_ADDERS)
 
 typedef struct {
-  double x[FS_DEPTH][FS_SPREAD];
+  Real x[FS_DEPTH][FS_SPREAD];
   // Of the tile's row FS_THREAD.
   double label, weight;
 } Tile;
 
 FS_FUNCTION void load_tile(Tile* tile, Span span, int first, int cols) {
   const int lane = FS_THREAD % FS_LANES, slot = FS_THREAD / FS_LANES, rows = (int)span.rows - first;
-  Input x = (Input)span.values + (fs_long)(first + slot) * cols + lane;
+  Values x = (Values)span.values + (fs_long)(first + slot) * cols + lane;
   FS_UNROLL for (int r = 0; r < FS_DEPTH; r++) {
     FS_UNROLL for (int v = 0; v < FS_SPREAD; v++) {
       const bool present = r * SLOTS + slot < rows && v * FS_LANES + lane < cols;
@@ -30,11 +30,14 @@ FS_FUNCTION void load_tile(Tile* tile, Span span, int first, int cols) {
 }
 
 FS_KERNEL_FITTING(FS_RESIDENT)
-dense_logistic(FS_SHARES, fs_long cols, Input coefficients, Input shifts, Output partials) {
-  FS_SHARED double products[TILE * PITCH], scratch[FS_THREADS], residuals[TILE];
+dense_logistic(FS_SHARES, fs_long cols, Input coefficients, Nullable shift_address, Output partials) {
+  Input shifts = (Input)shift_address;
+  FS_SHARED Real products[TILE * PITCH], halfway[FS_THREADS], residuals[TILE];
+  FS_SHARED double scratch[FS_THREADS];
   const int lane = FS_THREAD % FS_LANES, slot = FS_THREAD / FS_LANES;
-  const double intercept = coefficients[cols];
-  double beta[FS_SPREAD], shift[FS_SPREAD], gradient[FS_SPREAD], residual_sum = 0, loss = 0;
+  const Real intercept = coefficients[cols];
+  Real beta[FS_SPREAD], shift[FS_SPREAD];
+  double gradient[FS_SPREAD], residual_sum = 0, loss = 0;
   FS_UNROLL for (int v = 0; v < FS_SPREAD; v++) {
     const int col = v * FS_LANES + lane;
     beta[v] = col < cols ? coefficients[col] : 0;
@@ -51,7 +54,7 @@ dense_logistic(FS_SHARES, fs_long cols, Input coefficients, Input shifts, Output
       load_tile(&next, span, first + TILE, cols);
 
       FS_UNROLL for (int r = 0; r < FS_DEPTH; r++) {
-        double product = 0;
+        Real product = 0;
         FS_UNROLL for (int v = 0; v < FS_SPREAD; v++) {
           if (FS_SHIFTED) tile.x[r][v] -= shift[v];
           product += tile.x[r][v] * beta[v];
@@ -59,17 +62,17 @@ dense_logistic(FS_SHARES, fs_long cols, Input coefficients, Input shifts, Output
         products[(r * SLOTS + slot) * PITCH + lane] = product;
       }
       FS_BARRIER();
-      double margin = 0;
+      Real margin = 0;
       if (FS_THREAD < TILE * FS_ADDERS) {
         const int start = FS_THREAD / FS_ADDERS * PITCH + FS_THREAD % FS_ADDERS;
         FS_UNROLL for (int i = 0; i < FS_LANES; i += FS_ADDERS) margin += products[start + i];
       }
 #if FS_ADDERS > 1
-      scratch[FS_THREAD] = margin;
+      halfway[FS_THREAD] = margin;
       FS_BARRIER();
       margin = 0;
       if (FS_THREAD < TILE) {
-        FS_UNROLL for (int i = 0; i < FS_ADDERS; i++) margin += scratch[FS_THREAD * FS_ADDERS + i];
+        FS_UNROLL for (int i = 0; i < FS_ADDERS; i++) margin += halfway[FS_THREAD * FS_ADDERS + i];
       }
 #endif
       if (FS_THREAD < TILE) {
@@ -78,10 +81,13 @@ dense_logistic(FS_SHARES, fs_long cols, Input coefficients, Input shifts, Output
         residual_sum += residual;
       }
       FS_BARRIER();
+      Real sums[FS_SPREAD];
+      FS_UNROLL for (int v = 0; v < FS_SPREAD; v++) sums[v] = FS_SINGLE ? 0 : gradient[v];
       FS_UNROLL for (int r = 0; r < FS_DEPTH; r++) {
-        const double residual = residuals[r * SLOTS + slot];
-        FS_UNROLL for (int v = 0; v < FS_SPREAD; v++) gradient[v] += residual * tile.x[r][v];
+        const Real residual = residuals[r * SLOTS + slot];
+        FS_UNROLL for (int v = 0; v < FS_SPREAD; v++) sums[v] += residual * tile.x[r][v];
       }
+      FS_UNROLL for (int v = 0; v < FS_SPREAD; v++) gradient[v] = FS_SINGLE ? gradient[v] + sums[v] : sums[v];
     }
   }
 

@@ -3,14 +3,15 @@
 
 #if !FS_MOMENTS
 // margins[row·width + k] = x·βₖ. The whole group shares each row. Groups are shares × class runs.
-FS_KERNEL dense_margins(FS_SHARES, fs_long cols, fs_long width, Input coefficients, Input shifts,
+FS_KERNEL dense_margins(FS_SHARES, fs_long cols, fs_long width, Input coefficients, Nullable shift_address,
                         Output margins) {
+  Input shifts = (Input)shift_address;
   FS_SHARED double scratch[FS_THREADS];
   const fs_long runs = class_runs(width), k0 = FS_GROUP % runs * FS_WIDTH;
   FS_EACH_SPAN(at, FS_GROUP / runs) {
     const Span span = spans[at];
     for (int row = 0; row < span.rows; row++) {
-      Input x = (Input)span.values + row * cols;
+      Values x = (Values)span.values + row * cols;
       double sums[FS_WIDTH] = {0};
       _Pragma("unroll 8")
       for (fs_long col = FS_THREAD; col < cols; col += FS_THREADS) {
@@ -27,8 +28,9 @@ FS_KERNEL dense_margins(FS_SHARES, fs_long cols, fs_long width, Input coefficien
 #endif
 
 // One partial of cols·width sums per share. Groups are shares × runs of `lanes` columns × class runs.
-FS_KERNEL dense_columns(FS_SHARES, fs_long cols, fs_long width, fs_long lanes, Input residuals, Input shifts,
+FS_KERNEL dense_columns(FS_SHARES, fs_long cols, fs_long width, fs_long lanes, Input residuals, Nullable shift_address,
                         Output partials) {
+  Input shifts = (Input)shift_address;
   FS_SHARED double scratch[FS_THREADS];
   const fs_long runs = class_runs(width), strips = (cols + lanes - 1) / lanes;
   const fs_long k0 = FS_GROUP % runs * FS_WIDTH, share = FS_GROUP / runs / strips;
@@ -46,7 +48,7 @@ FS_KERNEL dense_columns(FS_SHARES, fs_long cols, fs_long width, fs_long lanes, I
 #else
         Input factors = residuals + (span.first_row + row) * width + k0;
 #endif
-        add_entry(sums, FS_LOAD((Input)span.values + row * cols + col) - shift, factors, width - k0);
+        add_entry(sums, FS_LOAD((Values)span.values + row * cols + col) - shift, factors, width - k0);
       }
     }
   }

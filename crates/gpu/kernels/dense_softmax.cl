@@ -5,18 +5,18 @@
 #define STRIP 16
 
 // margins[k·FS_THREADS] = xᵢ·βₖ + bₖ, with one thread per row i.
-FS_FUNCTION void tile_margins(Input x, int rows, int cols, int classes, Input coefficients, Input shifts,
-                              Output margins, FS_LOCAL double* staged, FS_LOCAL double* betas) {
+FS_FUNCTION void tile_margins(Values x, int rows, int cols, int classes, Input coefficients, Input shifts,
+                              Output margins, FS_LOCAL Real* staged, FS_LOCAL Real* betas) {
   const int lane = FS_THREAD % STRIP, slot = FS_THREAD / STRIP;
   for (int k0 = 0; k0 < classes; k0 += FS_CLASSES) {
-    double sums[FS_CLASSES];
+    Real sums[FS_CLASSES];
     FS_UNROLL for (int k = 0; k < FS_CLASSES; k++) {
       sums[k] = k0 + k < classes ? coefficients[(fs_long)cols * classes + k0 + k] : 0;
     }
     for (int c0 = 0; c0 < cols; c0 += STRIP) {
       const int col = c0 + lane;
-      const double shift = shifts && col < cols ? shifts[col] : 0;
-      double loaded[STRIP];
+      const Real shift = shifts && col < cols ? shifts[col] : 0;
+      Real loaded[STRIP];
       FS_UNROLL for (int i = 0; i < STRIP; i++) {
         const int row = i * (FS_THREADS / STRIP) + slot;
         loaded[i] = row < rows && col < cols ? FS_LOAD(x + row * cols + col) : 0;
@@ -31,7 +31,7 @@ FS_FUNCTION void tile_margins(Input x, int rows, int cols, int classes, Input co
       }
       FS_BARRIER();
       FS_UNROLL for (int c = 0; c < STRIP; c++) {
-        const double value = staged[FS_THREAD * (STRIP + 1) + c];
+        const Real value = staged[FS_THREAD * (STRIP + 1) + c];
         FS_UNROLL for (int k = 0; k < FS_CLASSES; k++) sums[k] += value * betas[c * FS_CLASSES + k];
       }
     }
@@ -43,8 +43,8 @@ FS_FUNCTION void tile_margins(Input x, int rows, int cols, int classes, Input co
 
 // partial += Xᵀ·residuals. `lanes` threads take one column each; each such run of threads has its
 // own rows and its own partial.
-FS_FUNCTION void tile_gradient(Input x, int rows, int cols, int classes, int lanes, Input shifts,
-                               Output residuals, Output partial, FS_LOCAL double* staged) {
+FS_FUNCTION void tile_gradient(Values x, int rows, int cols, int classes, int lanes, Input shifts,
+                               Output residuals, Output partial, FS_LOCAL Real* staged) {
   const int lane = FS_THREAD % lanes, slot = FS_THREAD / lanes, slots = FS_THREADS / lanes;
   for (int k0 = 0; k0 < classes; k0 += FS_CLASSES) {
     FS_BARRIER();
@@ -53,16 +53,16 @@ FS_FUNCTION void tile_gradient(Input x, int rows, int cols, int classes, int lan
     }
     FS_BARRIER();
     for (int col = lane; col < cols; col += lanes) {
-      const double shift = shifts ? shifts[col] : 0;
-      double sums[FS_CLASSES] = {0};
+      const Real shift = shifts ? shifts[col] : 0;
+      Real sums[FS_CLASSES] = {0};
       for (int first = slot; first < rows; first += STRIP * slots) {
-        double loaded[STRIP];
+        Real loaded[STRIP];
         FS_UNROLL for (int i = 0; i < STRIP; i++) {
           const int row = first + i * slots;
           loaded[i] = row < rows ? FS_LOAD(x + row * cols + col) : 0;
         }
         FS_UNROLL for (int i = 0; i < STRIP; i++) {
-          FS_LOCAL const double* factors = staged + (first + i * slots) * FS_CLASSES;
+          FS_LOCAL const Real* factors = staged + (first + i * slots) * FS_CLASSES;
           FS_UNROLL for (int k = 0; k < FS_CLASSES; k++) sums[k] += (loaded[i] - shift) * factors[k];
         }
       }
@@ -79,10 +79,12 @@ FS_FUNCTION void tile_gradient(Input x, int rows, int cols, int classes, int lan
 }
 
 // `lanes` is a power of two from STRIP to FS_THREADS. `workspace` has classes·FS_THREADS numbers per group.
-FS_KERNEL_FITTING(4)
-dense_softmax(FS_SHARES, fs_long cols, fs_long classes, fs_long lanes, Input coefficients, Input shifts,
+FS_KERNEL_FITTING(FS_RESIDENT)
+dense_softmax(FS_SHARES, fs_long cols, fs_long classes, fs_long lanes, Input coefficients, Nullable shift_address,
               Output workspace, Output partials) {
-  FS_SHARED double staged[FS_THREADS * (STRIP + 1)], betas[STRIP * FS_CLASSES];
+  Input shifts = (Input)shift_address;
+  FS_SHARED Real staged[FS_THREADS * (STRIP + 1)], betas[STRIP * FS_CLASSES];
+  FS_SHARED double scratch[FS_THREADS];
   const fs_long length = (cols + 1) * classes + 1;
   Output partial = partials + (FS_GROUP * FS_THREADS + FS_THREAD) / lanes * length;
   Output margins = workspace + FS_GROUP * classes * FS_THREADS + FS_THREAD;
@@ -93,7 +95,7 @@ dense_softmax(FS_SHARES, fs_long cols, fs_long classes, fs_long lanes, Input coe
     const Span span = spans[at];
     for (int first = 0; first < span.rows; first += FS_THREADS) {
       const int rows = min((int)span.rows - first, FS_THREADS);
-      Input x = (Input)span.values + first * cols;
+      Values x = (Values)span.values + first * cols;
       const bool present = FS_THREAD < rows;
       const double label = present ? FS_LOAD((Input)span.labels + first + FS_THREAD) : 0;
       const double weight = present ? weight_of(span, first + FS_THREAD) : 0;
@@ -102,6 +104,6 @@ dense_softmax(FS_SHARES, fs_long cols, fs_long classes, fs_long lanes, Input coe
       tile_gradient(x, rows, cols, classes, lanes, shifts, margins, partial, staged);
     }
   }
-  loss = sum_lanes(loss, FS_THREADS, staged);
+  loss = sum_lanes(loss, FS_THREADS, scratch);
   if (FS_THREAD == 0) partial[length - 1] = loss;
 }

@@ -1,4 +1,4 @@
-// result[i] = Σₚ partials[p·length + i], always in the same order.
+// result[i] += Σₚ partials[p·length + i], always in the same order.
 // `lanes` neighbouring sums go to a group, whose threads share out the partials.
 FS_KERNEL merge(Input partials, fs_long count, fs_long length, fs_long lanes, Output result) {
   FS_SHARED double scratch[FS_THREADS];
@@ -10,5 +10,5 @@ FS_KERNEL merge(Input partials, fs_long count, fs_long length, fs_long lanes, Ou
     for (fs_long p = FS_THREAD / (int)lanes; p < count; p += slots) sum += partials[p * length + at];
   }
   sum = sum_slots(sum, lanes, scratch);
-  if (FS_THREAD < lanes && at < length) result[at] = sum;
+  if (FS_THREAD < lanes && at < length) result[at] += sum;
 }

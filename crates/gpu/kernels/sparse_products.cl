@@ -6,7 +6,7 @@
 
 // Adds up entries `lane`, lane + lanes, … of `count`, each with the factors that its index selects.
 // `shifts` are selected by the index too, and `shift` applies to all.
-FS_FUNCTION void add_entries(double* sums, Indices indices, Input values, int count, int lane, int lanes,
+FS_FUNCTION void add_entries(double* sums, Indices indices, Values values, int count, int lane, int lanes,
                              Input factors, fs_long width, fs_long classes, Input shifts, double shift) {
   const fs_long stride = FS_MOMENTS || FS_WIDTH == 1 ? 1 : width;
   _Pragma("unroll 1")
@@ -41,8 +41,9 @@ FS_KERNEL row_weights(FS_SHARES, Output weights) {
 }
 #else
 // margins[row·width + k] = x·βₖ, with `lanes` threads to a row. Groups are shares × class runs.
-FS_KERNEL sparse_margins(FS_SHARES, fs_long width, fs_long lanes, Input coefficients, Input shifts,
+FS_KERNEL sparse_margins(FS_SHARES, fs_long width, fs_long lanes, Input coefficients, Nullable shift_address,
                          Output margins) {
+  Input shifts = (Input)shift_address;
   FS_SHARED double scratch[FS_THREADS];
   const fs_long runs = class_runs(width), k0 = FS_GROUP % runs * FS_WIDTH;
   const int lane = FS_THREAD % (int)lanes, slot = FS_THREAD / (int)lanes, slots = FS_THREADS / (int)lanes;
@@ -55,7 +56,7 @@ FS_KERNEL sparse_margins(FS_SHARES, fs_long width, fs_long lanes, Input coeffici
     for (int first = 0; first < rows; first += slots) {
       const int row = first + slot, count = end - start;
       Indices indices = (Indices)span.indices + start;
-      Input values = (Input)span.values + start;
+      Values values = (Values)span.values + start;
       start = FS_LOAD(offsets + min(row + slots, rows));
       end = FS_LOAD(offsets + min(row + slots + 1, rows));
       double sums[FS_WIDTH] = {0};
@@ -76,11 +77,12 @@ typedef struct {
   fs_uint first_piece, pieces, lanes;
 } Bundle;
 
-// Sums each piece into its column of `result`; the first `split` pieces are parts of longer columns
-// and go to `parts`. Groups are bundles × class runs.
+// Adds each piece to its column of `result`; the first `split` pieces are parts of longer columns
+// and replace their `parts`. Groups are bundles × class runs.
 FS_KERNEL sparse_columns(FS_GLOBAL const Bundle* bundles, Longs starts, Indices piece_cols, Indices rows,
-                         Input values, fs_long split, fs_long width, Input factors, Input shifts, Output parts,
+                         Values values, fs_long split, fs_long width, Input factors, Nullable shift_address, Output parts,
                          Output result) {
+  Input shifts = (Input)shift_address;
   FS_SHARED double scratch[FS_THREADS];
   const fs_long runs = class_runs(width), k0 = FS_GROUP % runs * FS_WIDTH;
   const Bundle bundle = bundles[FS_GROUP / runs];
@@ -96,7 +98,7 @@ FS_KERNEL sparse_columns(FS_GLOBAL const Bundle* bundles, Longs starts, Indices 
   Output target = piece < split ? parts + piece * width : result + col * width;
   FS_UNROLL for (int k = 0; k < FS_WIDTH; k++) {
     const double sum = sum_lanes(sums[k], lanes, scratch);
-    if (present && lane == 0 && k0 + k < width) target[k0 + k] = sum;
+    if (present && lane == 0 && k0 + k < width) target[k0 + k] = piece < split ? sum : target[k0 + k] + sum;
   }
 }
 
@@ -107,5 +109,5 @@ FS_KERNEL join_parts(Indices first_parts, Indices piece_cols, fs_long width, Inp
   double sum = 0;
   for (fs_long part = first + FS_THREAD; part < end; part += FS_THREADS) sum += parts[part * width + k];
   sum = sum_lanes(sum, FS_THREADS, scratch);
-  if (FS_THREAD == 0) result[piece_cols[first] * width + k] = sum;
+  if (FS_THREAD == 0) result[piece_cols[first] * width + k] += sum;
 }

@@ -8,8 +8,8 @@ FS_KERNEL tally(Indices indices, fs_long entries, FS_GLOBAL fs_uint* seen) {
 }
 
 // An entry goes after those of its column in earlier blocks (`seen`) and in earlier rows (its rank).
-FS_KERNEL place(Longs offsets, Indices indices, Input values, FS_GLOBAL const fs_ushort* ranks, fs_long rows,
-                fs_long first_row, Longs col_starts, Indices seen, FS_GLOBAL fs_uint* to_rows, Output to_values) {
+FS_KERNEL place(Longs offsets, Indices indices, Values values, FS_GLOBAL const fs_ushort* ranks, fs_long rows,
+                fs_long first_row, Longs col_starts, Indices seen, FS_GLOBAL fs_uint* to_rows, FS_GLOBAL Real* to_values) {
   const fs_long at = FS_GROUP * FS_THREADS + FS_THREAD;
   if (at >= offsets[rows]) return;
   // The last row that starts at or before this entry.

@@ -4,15 +4,16 @@
 use std::sync::Arc;
 
 use bytemuck::Pod;
-use firesteel_core::{Account, Error, Lease, Result, SLOT_BYTES, zeroed};
+use firesteel_core::{Account, Bytes, Error, Lease, Location, Result, zeroed};
 use parking_lot::Mutex;
 
-use crate::driver::{Address, Arg, Driver, Kernel, Pinned, Queue};
+use crate::driver::{Address, Arg, Driver, Kernel, Product, Queue};
 use crate::program::Program;
+use crate::slot::{IdleSlot, Slot};
 
 pub struct Device {
-    /// Idle staging slots. Pinning is slow, so they serve fit after fit. Dropped before the driver.
-    ring: Mutex<Vec<Slot>>,
+    /// Dropped before the driver.
+    pub ring: Mutex<Vec<IdleSlot>>,
     driver: Box<dyn Driver>,
 }
 
@@ -24,45 +25,23 @@ impl Device {
     pub fn driver(&self) -> &dyn Driver {
         &*self.driver
     }
-
-    pub fn take_slot(&self, bytes: usize) -> Result<Slot> {
-        let idle = if bytes <= SLOT_BYTES { self.ring.lock().pop() } else { None };
-        let fresh =
-            || Ok(Slot { queue: self.driver.queue()?, bytes: self.driver.pin(bytes.max(SLOT_BYTES))? });
-        idle.map_or_else(fresh, Ok)
-    }
-
-    /// Waits for the slot's copies. One made for an oversized row is not kept.
-    pub fn return_slot(&self, slot: Slot) -> Result<()> {
-        slot.queue.finish()?;
-        if slot.bytes.len() == SLOT_BYTES {
-            self.ring.lock().push(slot);
-        }
-        Ok(())
-    }
-}
-
-/// Pinned memory with a queue of its own, so that each slot's copy is awaited alone.
-pub struct Slot {
-    pub queue: Box<dyn Queue>,
-    pub bytes: Pinned,
 }
 
 /// A device, as one table uses it.
 #[derive(Clone)]
 pub struct Memory {
     pub device: Arc<Device>,
-    pub account: Arc<Account>,
+    pub account: Account,
 }
 
 impl Memory {
-    pub fn new(device: Arc<Device>, account: Arc<Account>) -> Self {
+    pub fn new(device: Arc<Device>, account: Account) -> Self {
         Self { device, account }
     }
 
     /// Room for `len` items, not initialised.
     pub fn buffer<T>(&self, len: usize) -> Result<Buffer> {
-        let bytes = len * size_of::<T>();
+        let bytes = len.saturating_mul(size_of::<T>());
         let lease = self.account.lease(bytes)?;
         let address = self.device.driver.allocate(bytes.max(1))?;
         Ok(Buffer { device: self.device.clone(), address, bytes, _lease: lease })
@@ -85,24 +64,39 @@ impl Buffer {
         self.address
     }
 
-    pub fn bytes(&self) -> usize {
-        self.bytes
-    }
-
-    pub fn arg(&self) -> Arg {
+    pub(crate) fn arg(&self) -> Arg {
         Arg::Pointer(self.address)
     }
 
     /// The buffer from its `index`-th double on.
-    pub fn arg_from(&self, index: usize) -> Arg {
+    pub(crate) fn arg_from(&self, index: usize) -> Arg {
         Arg::Pointer(self.address + 8 * index as u64)
     }
 
-    fn check_room(&self, bytes: usize) -> Result<()> {
-        if bytes <= self.bytes {
-            return Ok(());
+    /// The address of byte `at`, if `len` bytes follow it.
+    pub(crate) fn range(&self, at: usize, len: usize) -> Result<Address> {
+        if at.checked_add(len).is_some_and(|end| end <= self.bytes) {
+            return Ok(self.address + at as u64);
         }
-        Err(Error::Misuse(format!("a copy of {bytes} bytes meets a buffer of {}", self.bytes)))
+        Err(Error::Misuse(format!("a copy of {len} bytes at {at} meets a buffer of {}", self.bytes)))
+    }
+}
+
+impl Bytes for Buffer {
+    fn size(&self) -> usize {
+        self.bytes
+    }
+
+    fn location(&self) -> Location<'_> {
+        Location::Device(self.address)
+    }
+
+    fn read(&self, at: usize, to: &mut [u8]) -> Result<()> {
+        let (address, slot) = (self.range(at, to.len())?, Slot::take(&self.device, 0)?);
+        let queue = &slot.parts().queue;
+        // SAFETY: the range is the buffer's, and `to` is borrowed until the queue has finished.
+        unsafe { queue.download(to, address) }?;
+        queue.finish()
     }
 }
 
@@ -113,7 +107,7 @@ impl Drop for Buffer {
     }
 }
 
-/// A queue whose copies are bounds-checked, counted, and complete when they return.
+/// A queue whose copies are bounds-checked and counted.
 pub struct Stream {
     queue: Box<dyn Queue>,
     pub memory: Memory,
@@ -124,26 +118,24 @@ impl Stream {
         Ok(Self { queue: memory.device.driver.queue()?, memory: memory.clone() })
     }
 
-    pub fn write<T: Pod>(&self, to: &Buffer, from: &[T]) -> Result<()> {
-        let from: &[u8] = bytemuck::cast_slice(from);
-        to.check_room(from.len())?;
-        self.memory.account.count_upload(from.len());
-        if !from.is_empty() {
-            // SAFETY: the buffer has room, and `from` is borrowed until the queue has finished.
-            unsafe { self.queue.upload(to.address, from) }?;
-        }
-        self.finish()
+    /// # Safety
+    /// `from` stays alive and untouched until `finish` has returned.
+    pub unsafe fn start_write(&self, to: &Buffer, at: usize, from: &[u8]) -> Result<()> {
+        let address = to.range(at, from.len())?;
+        self.memory.account.meter.count_upload(from.len());
+        // SAFETY: the range is the buffer's, and the caller keeps `from`.
+        if from.is_empty() { Ok(()) } else { unsafe { self.queue.upload(address, from) } }
     }
 
-    pub fn buffer_of<T: Pod>(&self, items: &[T]) -> Result<Buffer> {
-        let buffer = self.memory.buffer::<T>(items.len())?;
-        self.write(&buffer, items)?;
-        Ok(buffer)
+    pub fn write<T: Pod>(&self, to: &Buffer, at: usize, from: &[T]) -> Result<()> {
+        // SAFETY: `from` is borrowed until the queue has finished.
+        unsafe { self.start_write(to, at, bytemuck::cast_slice(from)) }?;
+        self.finish()
     }
 
     pub fn read<T: Pod>(&self, from: &Buffer) -> Result<Vec<T>> {
         let mut items = zeroed::<T>(from.bytes / size_of::<T>())?;
-        self.memory.account.count_download(from.bytes);
+        self.memory.account.meter.count_download(from.bytes);
         // SAFETY: `items` is no longer than the buffer, and lives until the queue has finished.
         unsafe { self.queue.download(bytemuck::cast_slice_mut(&mut items), from.address) }?;
         self.finish()?;
@@ -152,20 +144,36 @@ impl Stream {
 
     pub fn zero(&self, buffer: &Buffer) -> Result<()> {
         // SAFETY: the range is the buffer's own, and freeing it waits for the queue.
-        unsafe { self.queue.zero(buffer.address, buffer.bytes) }
+        unsafe { self.run(&Command::Zero(buffer.address, buffer.bytes)) }
     }
 
     /// # Safety
-    /// `args` match the kernel's parameters, and each buffer is as large as the kernel's comment asks.
-    pub unsafe fn launch(&self, kernel: Kernel, groups: usize, args: &[Arg]) -> Result<()> {
-        if groups > i32::MAX as usize {
-            return Err(Error::Unsupported(format!("a kernel would need {groups} groups of threads")));
+    /// The memory that the command names is allocated. A kernel's arguments match its parameters, and each
+    /// buffer is as large as the kernel's comment asks.
+    pub unsafe fn run(&self, command: &Command) -> Result<()> {
+        // SAFETY: the caller vouches for the command, and freeing a buffer waits for the queue.
+        unsafe {
+            match command {
+                Command::Launch(_, 0, _) | Command::Zero(_, 0) => Ok(()),
+                Command::Launch(_, groups, _) if *groups > i32::MAX as usize => {
+                    Err(Error::Unsupported(format!("a kernel would need {groups} groups of threads")))
+                }
+                Command::Launch(kernel, groups, args) => self.queue.launch(*kernel, *groups, args),
+                Command::Zero(at, bytes) => self.queue.zero(*at, *bytes),
+                Command::Multiply(product) => self.queue.multiply(product),
+            }
         }
-        // SAFETY: the caller vouches for the arguments, and freeing a buffer waits for the queue.
-        if groups > 0 { unsafe { self.queue.launch(kernel, groups, args) } } else { Ok(()) }
     }
 
     pub fn finish(&self) -> Result<()> {
         self.queue.finish()
     }
+}
+
+pub enum Command {
+    /// With so many groups of threads.
+    Launch(Kernel, usize, Vec<Arg>),
+    /// So many bytes.
+    Zero(Address, usize),
+    Multiply(Product),
 }

@@ -11,10 +11,11 @@ use crate::program::Program;
 pub type Address = u64;
 
 /// Page-locked host memory, 8-byte aligned and initialised.
-pub type Pinned = Box<dyn DerefMut<Target = [u8]> + Send>;
+pub type Pinned = Box<dyn DerefMut<Target = [u8]> + Send + Sync>;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Arg {
+    /// Never null.
     Pointer(Address),
     Long(usize),
 }
@@ -28,11 +29,38 @@ pub struct Kernel {
     pub resident_groups: usize,
 }
 
+/// Device memory, in bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct Capacity {
+    pub free: usize,
+    pub total: usize,
+}
+
+/// C += Aᵀ·B in float64, all row-major and packed: A is rows × m, B is rows × n, C is m × n. Each
+/// address is the start of an allocation.
+#[derive(Clone, Copy, Debug)]
+pub struct Product {
+    pub a: Address,
+    pub b: Address,
+    pub c: Address,
+    pub rows: usize,
+    pub m: usize,
+    pub n: usize,
+}
+
 pub trait Driver: Send + Sync {
     fn describe(&self) -> String;
 
     /// The error that left the device unusable, if there was one.
     fn fault(&self) -> Option<Error>;
+
+    /// As of now. A driver that cannot see other users of the device counts only its own allocations.
+    fn capacity(&self) -> Result<Capacity>;
+
+    /// The library behind `Queue::multiply`, if one is installed.
+    fn product_library(&self) -> Option<&'static str> {
+        None
+    }
 
     /// Aligned to 256 bytes.
     fn allocate(&self, bytes: usize) -> Result<Address>;
@@ -63,5 +91,9 @@ pub trait Queue: Send {
     unsafe fn zero(&self, at: Address, bytes: usize) -> Result<()>;
     /// `args` must also match the kernel's parameters.
     unsafe fn launch(&self, kernel: Kernel, groups: usize, args: &[Arg]) -> Result<()>;
+    /// Only for a driver that has a `product_library`.
+    unsafe fn multiply(&self, _product: &Product) -> Result<()> {
+        Err(Error::Unsupported("this driver has no library for matrix products".into()))
+    }
     fn finish(&self) -> Result<()>;
 }

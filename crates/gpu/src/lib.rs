@@ -1,20 +1,31 @@
-//! The GPU backend. Everything above `driver` and the preludes in `kernels/` is free of CUDA.
+//! The GPU backend. Everything above `driver` and the preludes in `kernels/` is free of CUDA and OpenCL.
 
+pub mod cache;
 pub mod cuda;
 mod device;
 pub mod driver;
+pub mod opencl;
 mod passes;
+mod profile;
 pub mod program;
-mod store;
-mod writer;
+mod reducer;
+mod selection;
+mod slot;
+mod streamed;
+mod window;
 
 use std::sync::Arc;
 
-use firesteel_core::{Account, Backend, Result, Store};
+use firesteel_core::{Account, Backend, Reducer, Result, StoredBlock};
 
-use device::Device;
+pub use device::Buffer;
+use device::{Device, Memory};
 use driver::Driver;
+pub use profile::Profile;
+pub use slot::Slot;
 
+/// One device.
+#[derive(Clone)]
 pub struct Gpu(Arc<Device>);
 
 impl Gpu {
@@ -25,18 +36,30 @@ impl Gpu {
         Ok(Self(device))
     }
 
-    /// The error after which this device is no longer used.
-    pub fn fault(&self) -> Option<firesteel_core::Error> {
-        self.0.driver().fault()
+    pub fn driver(&self) -> &dyn Driver {
+        self.0.driver()
+    }
+
+    pub fn allocate(&self, account: &Account, bytes: usize) -> Result<Buffer> {
+        Memory::new(self.0.clone(), account.clone()).buffer::<u8>(bytes)
+    }
+
+    pub fn slot(&self, bytes: usize) -> Result<Slot> {
+        Slot::take(&self.0, bytes)
+    }
+
+    /// Times the device, for a few milliseconds.
+    pub fn measure(&self) -> Result<Profile> {
+        profile::measure(&self.0)
     }
 }
 
 impl Backend for Gpu {
     fn describe(&self) -> String {
-        self.0.driver().describe()
+        self.driver().describe()
     }
 
-    fn store(&self, account: Arc<Account>) -> Arc<dyn Store> {
-        Arc::new(store::DeviceStore::new(device::Memory::new(self.0.clone(), account)))
+    fn reducer(&self, blocks: Vec<StoredBlock>, account: Account) -> Box<dyn Reducer> {
+        Box::new(reducer::DeviceReducer::new(Memory::new(self.0.clone(), account), blocks))
     }
 }

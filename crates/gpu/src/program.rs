@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use firesteel_core::LN_SMALLEST_PROBABILITY;
+use firesteel_core::{LN_SMALLEST_PROBABILITY, Precision};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Dialect {
@@ -16,15 +16,18 @@ pub struct Program {
     pub file: &'static str,
     pub body: &'static str,
     pub threads: usize,
+    /// Of `Real` in the kernels.
+    pub precision: Precision,
     pub defines: Vec<(&'static str, usize)>,
 }
 
 macro_rules! program {
-    ($file:literal, $threads:expr $(, $name:ident = $value:expr)* $(,)?) => {
+    ($file:literal, $threads:expr, $precision:expr $(, $name:ident = $value:expr)* $(,)?) => {
         $crate::program::Program {
             file: $file,
             body: include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/kernels/", $file)),
             threads: $threads,
+            precision: $precision,
             defines: vec![$((stringify!($name), $value)),*],
         }
     };
@@ -39,7 +42,10 @@ impl Program {
 
     pub fn source(&self, dialect: Dialect) -> String {
         let mut text = format!("#define FS_LN_SMALLEST_PROBABILITY ({LN_SMALLEST_PROBABILITY:?})\n");
-        for (name, value) in [("FS_THREADS", self.threads)].iter().chain(&self.defines) {
+        let is_single = usize::from(self.precision == Precision::Single);
+        for (name, value) in
+            [("FS_THREADS", self.threads), ("FS_SINGLE", is_single)].iter().chain(&self.defines)
+        {
             writeln!(text, "#define {name} {value}").expect("a string accepts all text");
         }
         let prelude = match dialect {

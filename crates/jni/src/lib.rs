@@ -2,21 +2,27 @@
 #![allow(unsafe_code)] // Only to export the symbols.
 
 mod arrays;
+mod forms;
 mod guard;
+mod solvers;
 
 use std::sync::LazyLock;
 
-use firesteel_core::{Error, Loss, Op, Shape, Statistic};
-use firesteel_engine::{BackendKind, Backends, Engine, reference};
+use firesteel_core::{Op, Precision};
+use firesteel_engine::{Backends, Engine, Held, Keys, Profile, Reading, Spec, reference};
+use firesteel_learn::Problem;
+use jni::EnvUnowned;
 use jni::objects::{JClass, JDoubleArray, JIntArray, JLongArray, JString};
-use jni::sys::{jboolean, jint, jlong};
-use jni::{Env, EnvUnowned};
+use jni::sys::{jboolean, jdouble, jint, jlong};
 
-use arrays::{doubles, longs, read_doubles, read_ids};
-use guard::{Outcome, guard};
+use arrays::{Strings, doubles, longs, read_doubles, read_ids, read_longs, read_strings, strings};
+use forms::{backend, loss, placement_fields, size, statistic, summary_fields};
+use guard::guard;
+use solvers::Solvers;
 
 /// JNI's entry points are static, so the process has one engine, and this is its owner.
 static ENGINE: LazyLock<Engine> = LazyLock::new(Engine::default);
+static SOLVERS: LazyLock<Solvers> = LazyLock::new(Solvers::default);
 
 /// Exports each function under its JNI name, behind the guard.
 macro_rules! natives {
@@ -29,31 +35,25 @@ macro_rules! natives {
     )*};
 }
 
-fn backend(env: &Env<'_>, name: &JString<'_>) -> Outcome<BackendKind> {
-    Ok(name.try_to_string(env)?.parse()?)
-}
-
-fn size(number: jint) -> Outcome<usize> {
-    Ok(usize::try_from(number).map_err(|_| Error::Misuse(format!("the size {number} is negative")))?)
-}
-
-fn statistic(name: &str, width: usize) -> Outcome<Statistic> {
-    match name {
-        "moments" => Ok(Statistic::Moments),
-        "logistic" => Ok(Statistic::Gradient(Loss::Logistic)),
-        "softmax" => Ok(Statistic::Gradient(Loss::Softmax { classes: width })),
-        _ => Err(Error::Misuse(format!("there is no statistic named {name:?}")).into()),
-    }
-}
-
 natives! {
+    fn configure<'l>(env, addresses: Strings<'l>, folders: Strings<'l>, why_no_disk: JString<'l>) -> () {
+        ENGINE.backends.assign(read_strings(env, &addresses)?);
+        let folders = read_strings(env, &folders)?.into_iter().map(Into::into).collect();
+        let why_no_disk = why_no_disk.try_to_string(env)?;
+        ENGINE.spill_to(if why_no_disk.is_empty() { Ok(folders) } else { Err(why_no_disk) });
+        Ok(())
+    }
+
     fn open<'l>(env, name: JString<'l>) -> JString<'l> {
-        let description = ENGINE.backends.get(backend(env, &name)?)?.describe();
+        let description = match backend(env, &name)? {
+            Some(kind) => ENGINE.backends.describe(kind)?,
+            None => ENGINE.backends.warm_up()?,
+        };
         Ok(JString::new(env, description)?)
     }
 
     fn selfTest<'l>(env, name: JString<'l>) -> () {
-        Ok(reference::self_test(&ENGINE.backends, backend(env, &name)?)?)
+        Ok(reference::self_test(&ENGINE, name.try_to_string(env)?.parse()?)?)
     }
 
     fn searchPackages<'l>(env, folder: JString<'l>) -> () {
@@ -69,26 +69,59 @@ natives! {
         Ok(JString::new(env, Backends::kernel_cache()?)?)
     }
 
-    fn createTable<'l>(env, table: jlong, name: JString<'l>, budget: jlong) -> JString<'l> {
-        let kind = ENGINE.create_table(table, backend(env, &name)?, usize::try_from(budget).ok())?;
-        Ok(JString::new(env, kind.name())?)
+    fn openTable<'l>(
+        env,
+        table: jlong,
+        name: JString<'l>,
+        single: jboolean,
+        device_budget: jlong,
+        host_budget: jlong,
+        sharers: jint,
+        threads: jint,
+        profile: JDoubleArray<'l>,
+        checksums: jboolean,
+        keys: JLongArray<'l>
+    ) -> Strings<'l> {
+        let profile = read_doubles(env, &profile)?.try_into().ok();
+        let keys = (keys.len(env)? > 0).then(|| read_longs(env, &keys)).transpose()?;
+        let spec = Spec {
+            backend: backend(env, &name)?,
+            precision: if single { Precision::Single } else { Precision::Double },
+            device_budget: usize::try_from(device_budget).ok(),
+            host_budget: size(host_budget)?,
+            sharers: size(sharers)?.max(1),
+            threads: size(threads)?.max(1),
+            profile: profile.map(|[bytes, float64_flops, float32_flops]: [f64; 3]| Profile { bytes, float64_flops, float32_flops }),
+            checksums,
+            keys: keys.map(|[source, features, targets]| Keys { source, features, targets }),
+        };
+        strings(env, &placement_fields(ENGINE.open_table(table, spec)?.placement()))
     }
 
-    fn holds<'l>(_, table: jlong, partition: jint) -> jboolean {
-        Ok(ENGINE.table(table).is_ok_and(|table| table.holds(partition.cast_unsigned())))
+    fn expect<'l>(env, table: jlong, name: JString<'l>, width: jint) -> Strings<'l> {
+        let placement = ENGINE.table(table)?.expect(statistic(env, &name, width)?)?;
+        strings(env, &placement_fields(placement))
     }
 
-    fn openIngest<'l>(_, table: jlong, partition: jint, cols: jint, weighted: jboolean) -> jlong {
-        Ok(ENGINE.open_ingest(table, partition.cast_unsigned(), Shape { cols: size(cols)?, weighted })?)
+    fn adopt<'l>(env, table: jlong, partition: jint, version: jlong) -> JLongArray<'l> {
+        match ENGINE.table(table)?.adopt(partition.cast_unsigned(), version.cast_unsigned()) {
+            Held::Nothing => Ok(JLongArray::default()),
+            Held::Features => longs(env, &[]),
+            Held::All(summary) => longs(env, &summary_fields(&summary)),
+        }
+    }
+
+    fn openIngest<'l>(_, table: jlong, partition: jint, cols: jint, weighted: jboolean, version: jlong) -> jlong {
+        let (partition, version) = (partition.cast_unsigned(), version.cast_unsigned());
+        Ok(ENGINE.open_ingest(table, Reading { partition, cols: usize::try_from(cols).ok(), weighted, version })?)
     }
 
     fn beginBlock<'l>(env, ingest: jlong, sparse_entries: jint) -> JLongArray<'l> {
-        let (layout, start) = ENGINE.with_ingest(ingest, |ingest| {
-            let (layout, slot) = ingest.begin(usize::try_from(sparse_entries).ok())?;
-            Ok((layout, slot.as_mut_ptr().expose_provenance()))
+        let (draft, start) = ENGINE.with_ingest(ingest, |ingest| {
+            let (draft, slot) = ingest.begin(usize::try_from(sparse_entries).ok())?;
+            Ok((draft, slot.as_mut_ptr().expose_provenance()))
         })?;
-        let addresses = layout.regions().all().map(|region| start + region.start);
-        longs(env, &[&addresses[..], &[layout.rows, layout.entries]].concat())
+        longs(env, &[&draft.starts().map(|at| start + at)[..], &[draft.room.rows, draft.room.entries]].concat())
     }
 
     fn commitBlock<'l>(_, ingest: jlong, rows: jint) -> () {
@@ -96,10 +129,8 @@ natives! {
         Ok(ENGINE.with_ingest(ingest, |ingest| ingest.commit(rows))?)
     }
 
-    fn finishIngest<'l>(env, ingest: jlong) -> JDoubleArray<'l> {
-        let labels = ENGINE.close_ingest(ingest)?.finish()?;
-        let totals = [labels.rows as f64, labels.positive_rows as f64, labels.weight_sum, labels.weight_square_sum];
-        doubles(env, &[&totals[..], &labels.class_weights].concat())
+    fn finishIngest<'l>(env, ingest: jlong, version: jlong) -> JLongArray<'l> {
+        longs(env, &summary_fields(&ENGINE.close_ingest(ingest)?.finish(version.cast_unsigned())?))
     }
 
     fn abandonIngest<'l>(_, ingest: jlong) -> () {
@@ -115,27 +146,106 @@ natives! {
         cols: jint,
         width: jint,
         coefficients: JDoubleArray<'l>,
-        shift: JDoubleArray<'l>,
-        threads: jint
+        shift: JDoubleArray<'l>
     ) -> JDoubleArray<'l> {
-        let statistic = statistic(&name.try_to_string(env)?, size(width)?)?;
         let (coefficients, shift) = (read_doubles(env, &coefficients)?, read_doubles(env, &shift)?);
-        let op = Op::new(statistic, size(cols)?, &coefficients, (!shift.is_empty()).then_some(&shift))?;
-        let sums = ENGINE.table(table)?.reduce(&read_ids(env, &partitions)?, &op, size(threads)?)?;
+        let op = Op::new(statistic(env, &name, width)?, size(cols)?, &coefficients, (!shift.is_empty()).then_some(&shift))?;
+        let sums = ENGINE.table(table)?.reduce(&read_ids(env, &partitions)?, &op)?;
         doubles(env, &sums)
     }
 
+    fn defineProblem<'l>(
+        env,
+        table: jlong,
+        name: JString<'l>,
+        has_intercept: jboolean,
+        counts: JLongArray<'l>,
+        total_weight: jdouble,
+        tolerance: jdouble,
+        noise: jdouble,
+        scale: JDoubleArray<'l>,
+        offset: JDoubleArray<'l>,
+        shift: JDoubleArray<'l>,
+        ridge: JDoubleArray<'l>,
+        lasso: JDoubleArray<'l>,
+        lower: JDoubleArray<'l>,
+        upper: JDoubleArray<'l>
+    ) -> JString<'l> {
+        let [width, rows, entries, workers, max_iterations] = read_longs(env, &counts)?;
+        let problem = Problem {
+            loss: loss(&name.try_to_string(env)?, size(width)?)?,
+            cols: scale.len(env)?,
+            has_intercept,
+            total_weight,
+            scale: read_doubles(env, &scale)?,
+            offset: read_doubles(env, &offset)?,
+            shift: read_doubles(env, &shift)?,
+            ridge: read_doubles(env, &ridge)?,
+            lasso: read_doubles(env, &lasso)?,
+            lower: read_doubles(env, &lower)?,
+            upper: read_doubles(env, &upper)?,
+            rows: rows.cast_unsigned(),
+            entries: entries.cast_unsigned(),
+            workers: size(workers)?,
+            max_iterations: size(max_iterations)?,
+            tolerance,
+            noise,
+        };
+        let declined = problem.declined().unwrap_or_default();
+        SOLVERS.define(table, problem);
+        Ok(JString::new(env, declined)?)
+    }
+
+    fn startSolver<'l>(env, table: jlong, start: JDoubleArray<'l>) -> JString<'l> {
+        let method = SOLVERS.start(table, read_doubles(env, &start)?)?;
+        Ok(JString::new(env, method)?)
+    }
+
+    fn solverRequest<'l>(env, table: jlong) -> JDoubleArray<'l> {
+        SOLVERS.with_solver(table, |solver| solver.request().map_or(Ok(JDoubleArray::default()), |request| doubles(env, request)))?
+    }
+
+    fn solverReplyLength<'l>(_, table: jlong) -> jlong {
+        Ok(SOLVERS.with_solver(table, |solver| solver.reply_len() as jlong)?)
+    }
+
+    fn solverAbsorb<'l>(env, table: jlong, sum: JDoubleArray<'l>) -> () {
+        let sum = read_doubles(env, &sum)?;
+        Ok(SOLVERS.with_solver(table, |solver| solver.absorb(&sum))??)
+    }
+
+    fn solverPoint<'l>(env, table: jlong) -> JDoubleArray<'l> {
+        SOLVERS.with_solver(table, |solver| doubles(env, solver.point()))?
+    }
+
+    fn solverHistory<'l>(env, table: jlong) -> JDoubleArray<'l> {
+        SOLVERS.with_solver(table, |solver| doubles(env, solver.history()))?
+    }
+
+    fn answer<'l>(env, table: jlong, partitions: JIntArray<'l>, weight: jdouble, request: JDoubleArray<'l>) -> JDoubleArray<'l> {
+        let (rows, partitions) = (ENGINE.table(table)?, read_ids(env, &partitions)?);
+        let reply = SOLVERS.answer(table, &rows, &partitions, weight, &read_doubles(env, &request)?)?;
+        doubles(env, &reply)
+    }
+
     fn release<'l>(env, table: jlong) -> JLongArray<'l> {
+        SOLVERS.release(table);
         let usage = ENGINE.release(table);
-        longs(env, &[usage.peak_bytes, usage.bytes_to_device, usage.bytes_from_device])
+        longs(env, &[usage.peak_bytes, usage.bytes_to_device, usage.bytes_from_device, usage.bytes_to_disk])
+    }
+
+    fn forget<'l>(_, source: jlong) -> () {
+        ENGINE.forget(source);
+        Ok(())
     }
 
     fn releaseAll<'l>(_) -> () {
+        SOLVERS.release_all();
         ENGINE.release_all();
         Ok(())
     }
 
-    fn heldBytes<'l>(_) -> jlong {
-        Ok((ENGINE.backends.host_memory.held() + ENGINE.backends.device_memory.held()) as jlong)
+    fn status<'l>(env) -> Strings<'l> {
+        strings(env, &forms::status_fields(ENGINE.status()))
     }
 }

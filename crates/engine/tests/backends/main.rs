@@ -1,34 +1,45 @@
-//! One suite for every backend: each instruction set of the CPU, CUDA, and the kernels as OpenCL C.
+//! One suite for every backend: each instruction set of the CPU, CUDA and OpenCL.
 //! A backend that this machine lacks is listed as ignored, with the reason.
 
-mod cases;
-mod opencl;
+mod devices;
+mod faults;
+mod kept;
+mod kernels;
+mod rig;
+mod stubborn;
+mod tiers;
 
 use std::sync::Arc;
 
-use firesteel_core::{Backend, Error, Result};
+use firesteel_core::{Backend, Error};
 use firesteel_cpu::Cpu;
-use firesteel_gpu::Gpu;
+use firesteel_engine::BackendKind;
 use firesteel_gpu::cuda::Cuda;
-use firesteel_gpu::driver::Driver;
+use firesteel_gpu::opencl::{Drivers, OpenCl};
 use libtest_mimic::{Arguments, Trial};
 
-fn gpu(driver: Result<impl Driver + 'static>) -> Result<Arc<dyn Backend>> {
-    Ok(Arc::new(Gpu::new(Box::new(driver?))?))
-}
+use rig::{Case, Rig};
 
 fn main() {
-    let cpus = Cpu::each_instruction_set().into_iter().map(|cpu| (cpu.describe(), Ok(Arc::new(cpu) as _)));
-    let gpus = [("CUDA".to_owned(), gpu(Cuda::open())), ("OpenCL C".to_owned(), gpu(opencl::OpenCl::open()))];
+    let of_gpu = [kernels::ALL, tiers::ALL, kept::ALL, devices::ALL, faults::ALL].concat();
+    let mut suites: Vec<(String, _, Vec<Case>)> = vec![
+        ("CUDA".into(), Rig::of_gpus(BackendKind::Cuda, || Cuda::open_all(&[])), of_gpu.clone()),
+        ("OpenCL".into(), Rig::of_gpus(BackendKind::OpenCl, || OpenCl::open_all(&[], Drivers::Any)), of_gpu),
+    ];
+    for cpu in Cpu::each_instruction_set() {
+        suites.push((cpu.describe(), Ok(Rig::of_cpu(cpu)), [kernels::ALL, tiers::ALL, kept::ALL].concat()));
+    }
+
     let mut trials = Vec::new();
-    for (name, backend) in cpus.chain(gpus) {
-        if let Err(Error::Absent(reason)) = &backend {
+    for (name, rig, cases) in suites {
+        if let Err(Error::Absent(reason)) = &rig {
             println!("SKIPPING {name}: {reason}");
         }
-        for &(case, run) in cases::ALL {
-            let (backend, absent) = (backend.clone(), matches!(backend, Err(Error::Absent(_))));
+        let rig = rig.map(Arc::new);
+        for (case, run) in cases {
+            let (rig, absent) = (rig.clone(), matches!(rig, Err(Error::Absent(_))));
             let trial = Trial::test(format!("{name}: {case}"), move || {
-                run(&*backend?);
+                run(&*rig?);
                 Ok(())
             });
             trials.push(trial.with_ignored_flag(absent));

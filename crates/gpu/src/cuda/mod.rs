@@ -1,23 +1,22 @@
 //! The CUDA driver. Its libraries are found at run time, so building needs no toolkit.
 #![allow(unsafe_code)]
 
-pub mod cache;
 mod context;
 pub mod nvrtc;
 mod stream;
 
-use std::collections::HashMap;
+use std::env;
 use std::ffi::CString;
 use std::sync::Arc;
 
 use cudarc::driver::result::{self, device, module, occupancy};
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
 use firesteel_core::{Error, Result};
-use parking_lot::Mutex;
 
-use crate::driver::{Address, Driver, Kernel, Pinned, Queue};
+use crate::cache::{KernelCache, LoadedKernels};
+use crate::driver::{Address, Capacity, Driver, Kernel, Pinned, Queue};
 use crate::program::{Dialect, Program};
-use cache::KernelCache;
+use crate::selection::{self, Uuid};
 use context::{Context, describe_failure};
 
 const OLDEST_DRIVER: i32 = 12_000;
@@ -31,13 +30,13 @@ pub struct Cuda {
     /// 13000 for CUDA 13.0.
     driver_version: i32,
     cache: KernelCache,
-    /// Module handles. They stay loaded for the life of the process.
-    modules: Mutex<HashMap<Program, usize>>,
+    /// By module handle. Modules stay loaded for the life of the process.
+    kernels: LoadedKernels<usize>,
 }
 
 impl Cuda {
-    /// The first device that `CUDA_VISIBLE_DEVICES` leaves.
-    pub fn open() -> Result<Self> {
+    /// The devices that Spark's `gpu` resource `addresses` name, or without any, all that are visible.
+    pub fn open_all(addresses: &[String]) -> Result<Vec<Self>> {
         // SAFETY: loading NVIDIA's driver library has no precondition.
         if !unsafe { sys::is_culib_present() } {
             return Err(Error::Absent("no NVIDIA driver (libcuda.so.1) is installed".into()));
@@ -53,7 +52,17 @@ impl Cuda {
                 "the NVIDIA driver supports CUDA {found}; install one for 12.0 or later"
             )));
         }
-        let device = device::get(0).map_err(failed)?;
+        let devices =
+            (0..device::get_count().map_err(failed)?).map(|ordinal| device::get(ordinal).map_err(failed));
+        let devices = devices.collect::<Result<Vec<_>>>()?;
+        let uuids: Vec<_> = devices.iter().map(|&device| uuid_of(device)).collect();
+        let visible = env::var("CUDA_VISIBLE_DEVICES").ok();
+        let chosen = selection::choose(addresses, visible.as_deref(), &uuids)?;
+        selection::usable(chosen.into_iter().map(|index| Self::open(devices[index], driver_version)))
+    }
+
+    fn open(device: sys::CUdevice, driver_version: i32) -> Result<Self> {
+        let failed = |cause| describe_failure("starting CUDA", cause);
         // SAFETY: `device` came from the driver.
         let attribute = |which| unsafe { device::get_attribute(device, which) }.map_err(failed);
         let major = attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
@@ -64,7 +73,7 @@ impl Cuda {
             context: Context::retain(device)?,
             driver_version,
             cache: KernelCache::of_user(),
-            modules: Mutex::default(),
+            kernels: LoadedKernels::default(),
         })
     }
 
@@ -72,7 +81,7 @@ impl Cuda {
         let source = program.source(Dialect::Cuda);
         let driver_major = self.driver_version / 1000;
         let key = format!("sm_{} for CUDA {driver_major}\n{source}", self.architecture);
-        let cubin = self.cache.get_or_build(&key, || {
+        let cubin = self.cache.get_or_build(&key, "cubin", || {
             // A cubin loads on every driver of its compiler's major version or a later one.
             let (major, _) = nvrtc::version()?;
             if major > driver_major {
@@ -87,6 +96,21 @@ impl Cuda {
         let load = || unsafe { module::load_data(cubin.as_ptr().cast()) };
         Ok(self.context.call("loading a kernel", load)? as usize)
     }
+
+    fn find(&self, module: usize, name: &str, threads: usize) -> Result<Kernel> {
+        let name = CString::new(name).map_err(|cause| Error::Misuse(cause.to_string()))?;
+        // SAFETY: the module is loaded in this context, and is never unloaded.
+        self.context.call("finding a kernel", || unsafe {
+            let function = module::get_function(module as sys::CUmodule, name)?;
+            let resident = occupancy::max_active_block_per_multiprocessor(function, threads as i32, 0)?;
+            let resident_groups = resident as usize * self.multiprocessors;
+            Ok(Kernel { handle: function as usize, threads, resident_groups })
+        })
+    }
+}
+
+fn uuid_of(device: sys::CUdevice) -> Option<Uuid> {
+    device::get_uuid(device).ok().map(|uuid| bytemuck::cast(uuid.bytes))
 }
 
 fn version_text(version: i32) -> String {
@@ -105,6 +129,11 @@ impl Driver for Cuda {
 
     fn fault(&self) -> Option<Error> {
         self.context.fault()
+    }
+
+    fn capacity(&self) -> Result<Capacity> {
+        let (free, total) = self.context.call("measuring free memory", result::mem_get_info)?;
+        Ok(Capacity { free, total })
     }
 
     fn allocate(&self, bytes: usize) -> Result<Address> {
@@ -126,18 +155,11 @@ impl Driver for Cuda {
     }
 
     fn kernel(&self, program: &Program, name: &str) -> Result<Kernel> {
-        let mut modules = self.modules.lock();
-        if !modules.contains_key(program) {
-            modules.insert(program.clone(), self.load(program)?);
-        }
-        let name = CString::new(name).map_err(|cause| Error::Misuse(cause.to_string()))?;
-        // SAFETY: the module is loaded in this context, and is never unloaded.
-        self.context.call("finding a kernel", || unsafe {
-            let function = module::get_function(modules[program] as sys::CUmodule, name)?;
-            let resident =
-                occupancy::max_active_block_per_multiprocessor(function, program.threads as i32, 0)?;
-            let resident_groups = resident as usize * self.multiprocessors;
-            Ok(Kernel { handle: function as usize, threads: program.threads, resident_groups })
-        })
+        self.kernels.get(
+            program,
+            name,
+            || self.load(program),
+            |&module| self.find(module, name, program.threads),
+        )
     }
 }

@@ -5,7 +5,7 @@ use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
 use cudarc::driver::result::{self, stream};
-use cudarc::driver::sys::{CUfunction, CUstream};
+use cudarc::driver::sys::{CU_MEMHOSTALLOC_PORTABLE, CUfunction, CUstream};
 use firesteel_core::Result;
 
 use super::context::Context;
@@ -72,6 +72,7 @@ impl Drop for CudaStream {
     }
 }
 
+/// Pinned for every context, so that any device can copy from it.
 pub struct PinnedBytes {
     context: Arc<Context>,
     address: usize,
@@ -82,7 +83,8 @@ impl PinnedBytes {
     pub fn new(context: Arc<Context>, len: usize) -> Result<Self> {
         // SAFETY: the allocation has `len` bytes, which are initialised before any slice is made.
         let address = context.call("pinning host memory", || unsafe {
-            result::malloc_host(len, 0).inspect(|start| start.cast::<u8>().write_bytes(0, len))
+            result::malloc_host(len, CU_MEMHOSTALLOC_PORTABLE)
+                .inspect(|start| start.cast::<u8>().write_bytes(0, len))
         })?;
         Ok(Self { context, address: address as usize, len })
     }

@@ -1,20 +1,19 @@
 //! Margins to residuals, between two separate products: link.cl.
 #![allow(unsafe_code)]
 
-use firesteel_core::{Loss, Result};
+use firesteel_core::{Loss, Precision, Result};
 
 use super::THREADS;
 use super::launches::Launches;
-use super::spans::{Shares, affordable};
-use crate::driver::Arg::{self, Long};
+use super::spans::{DeviceBlock, Shares, affordable};
+use crate::driver::Arg::{self, Long, Pointer};
 use crate::program::{Program, program};
-use crate::store::DeviceBlock;
 
 pub fn program() -> Program {
-    program!("link.cl", THREADS)
+    program!("link.cl", THREADS, Precision::Double)
 }
 
-/// Also fills the end of the result: the intercepts' gradient and the loss.
+/// Also adds to the end of the result: the intercepts' gradient and the loss.
 ///
 /// # Safety
 /// `margins` has `launches.width` doubles for each row of `blocks`.
@@ -31,7 +30,8 @@ pub unsafe fn plan(
     launches.merged(shares.count, slopes, width + 1, |launches, partials| {
         let (is_softmax, intercepts) =
             (Long(usize::from(loss != Loss::Logistic)), launches.coefficients(slopes));
-        let args = [shares.spans, shares.starts, Long(width), is_softmax, intercepts, margins, partials];
+        let args =
+            [shares.spans, shares.starts(), Long(width), is_softmax, intercepts, margins, Pointer(partials)];
         // SAFETY: the caller sized the margins, and each group has one partial of `width + 1` sums.
         unsafe { launches.add(kernel, shares.count, &args) }
     })

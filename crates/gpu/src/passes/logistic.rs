@@ -1,49 +1,74 @@
 //! The fused logistic pass over dense rows: dense_logistic.cl.
 #![allow(unsafe_code)]
 
-use firesteel_core::Result;
+use firesteel_core::{Precision, Result};
 
+use super::THREADS;
 use super::launches::Launches;
-use super::spans::{Shares, affordable};
-use crate::driver::Arg::Long;
+use super::spans::{DeviceBlock, Shares, affordable};
+use crate::driver::Arg::{Long, Pointer};
 use crate::program::{Program, program};
-use crate::store::DeviceBlock;
 
 /// A kernel for rows of up to `lanes·spread` columns. dense_logistic.cl explains the fields.
 struct Tiling {
-    threads: usize,
     lanes: usize,
     spread: usize,
     depth: usize,
     resident: usize,
 }
 
-const fn tiling(threads: usize, lanes: usize, spread: usize, depth: usize, resident: usize) -> Tiling {
-    Tiling { threads, lanes, spread, depth, resident }
+const fn tiling(lanes: usize, spread: usize, depth: usize, resident: usize) -> Tiling {
+    Tiling { lanes, spread, depth, resident }
 }
 
 /// About 16 values per thread, and as many on their way. On an H200 these run at the speed of a plain
 /// copy from 15 columns up; without the tile in flight, or with half the depth, narrow rows lose a fifth.
 const TILINGS: [Tiling; 18] = [
-    tiling(256, 4, 1, 4, 4),
-    tiling(256, 8, 1, 8, 2),
-    tiling(256, 4, 3, 4, 2),
-    tiling(256, 8, 2, 8, 2),
-    tiling(256, 8, 3, 4, 2),
-    tiling(256, 16, 2, 8, 2),
-    tiling(256, 16, 3, 4, 2),
-    tiling(256, 16, 4, 4, 2),
-    tiling(256, 32, 3, 4, 2),
-    tiling(256, 32, 4, 4, 2),
-    tiling(256, 64, 3, 4, 2),
-    tiling(256, 64, 4, 4, 2),
-    tiling(256, 128, 3, 4, 2),
-    tiling(256, 128, 4, 4, 2),
-    tiling(256, 256, 3, 4, 2),
-    tiling(256, 256, 4, 4, 2),
-    tiling(512, 512, 4, 4, 1),
-    tiling(256, 256, 16, 2, 1),
+    tiling(4, 1, 4, 4),
+    tiling(8, 1, 8, 2),
+    tiling(4, 3, 4, 2),
+    tiling(8, 2, 8, 2),
+    tiling(8, 3, 4, 2),
+    tiling(16, 2, 8, 2),
+    tiling(16, 3, 4, 2),
+    tiling(16, 4, 4, 2),
+    tiling(32, 3, 4, 2),
+    tiling(32, 4, 4, 2),
+    tiling(64, 3, 4, 2),
+    tiling(64, 4, 4, 2),
+    tiling(128, 3, 4, 2),
+    tiling(128, 4, 4, 2),
+    tiling(256, 3, 4, 2),
+    tiling(256, 4, 4, 2),
+    tiling(256, 8, 4, 1),
+    tiling(256, 16, 2, 1),
 ];
+
+/// The same bytes in flight take twice the values, or twice the groups.
+const SINGLE_TILINGS: [Tiling; 18] = [
+    tiling(4, 1, 4, 4),
+    tiling(8, 1, 8, 4),
+    tiling(4, 3, 4, 4),
+    tiling(8, 2, 8, 3),
+    tiling(8, 3, 8, 2),
+    tiling(16, 2, 16, 2),
+    tiling(16, 3, 8, 2),
+    tiling(16, 4, 8, 2),
+    tiling(32, 3, 8, 2),
+    tiling(32, 4, 8, 2),
+    tiling(64, 3, 8, 2),
+    tiling(64, 4, 8, 2),
+    tiling(128, 3, 8, 2),
+    tiling(128, 4, 8, 2),
+    tiling(256, 3, 8, 2),
+    tiling(256, 4, 8, 2),
+    tiling(256, 8, 2, 2),
+    tiling(256, 16, 2, 1),
+];
+
+fn tilings(precision: Precision) -> &'static [Tiling] {
+    if precision == Precision::Single { &SINGLE_TILINGS } else { &TILINGS }
+}
 
 /// A wider row and its gradient do not fit a group's registers.
 pub const MOST_COLS: usize = TILINGS[TILINGS.len() - 1].cols();
@@ -54,15 +79,16 @@ impl Tiling {
     }
 
     fn rows(&self) -> usize {
-        self.threads / self.lanes * self.depth
+        THREADS / self.lanes * self.depth
     }
 
-    fn program(&self, shifted: bool) -> Program {
+    fn program(&self, precision: Precision, shifted: bool) -> Program {
         // Two stages of about √lanes additions each, as far as there are threads for the first.
-        let adders = (1 << (self.lanes.ilog2() / 2)).min(self.threads / self.rows());
+        let adders = (1 << (self.lanes.ilog2() / 2)).min(THREADS / self.rows());
         program!(
             "dense_logistic.cl",
-            self.threads,
+            THREADS,
+            precision,
             FS_LANES = self.lanes,
             FS_SPREAD = self.spread,
             FS_DEPTH = self.depth,
@@ -73,19 +99,29 @@ impl Tiling {
     }
 }
 
-pub fn programs() -> impl Iterator<Item = Program> {
-    TILINGS.iter().flat_map(|tiling| [tiling.program(false), tiling.program(true)])
+pub fn programs(precision: Precision) -> impl Iterator<Item = Program> {
+    tilings(precision)
+        .iter()
+        .flat_map(move |tiling| [false, true].map(|shifted| tiling.program(precision, shifted)))
 }
 
 pub fn plan(launches: &mut Launches<'_>, blocks: &[DeviceBlock]) -> Result<()> {
     let (cols, length) = (launches.cols, launches.cols + 2);
-    let tiling = &TILINGS[TILINGS.partition_point(|tiling| tiling.cols() < cols)];
-    let kernel = launches.kernel(&tiling.program(launches.is_shifted()), "dense_logistic")?;
+    let tilings = tilings(launches.precision);
+    let tiling = &tilings[tilings.partition_point(|tiling| tiling.cols() < cols)];
+    let kernel =
+        launches.kernel(&tiling.program(launches.precision, launches.is_shifted()), "dense_logistic")?;
     let most = kernel.resident_groups.min(affordable(blocks, length));
     let shares = Shares::deal(launches, blocks, tiling.rows(), most)?;
     launches.merged(shares.count, 0, length, |launches, partials| {
-        let args =
-            [shares.spans, shares.starts, Long(cols), launches.coefficients(0), launches.shift(), partials];
+        let args = [
+            shares.spans,
+            shares.starts(),
+            Long(cols),
+            launches.coefficients(0),
+            launches.shift(),
+            Pointer(partials),
+        ];
         // SAFETY: the tiling covers `cols`, and each group has one partial of `cols + 2` sums.
         unsafe { launches.add(kernel, shares.count, &args) }
     })

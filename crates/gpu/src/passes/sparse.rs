@@ -1,24 +1,29 @@
 //! Moments and gradients of sparse rows: sparse_products.cl.
 #![allow(unsafe_code)]
 
-use firesteel_core::{Result, Statistic};
+use firesteel_core::{Precision, Result, Statistic};
 
 use super::launches::Launches;
-use super::spans::{Shares, total_rows};
+use super::spans::{DeviceBlock, Shares, total_rows};
 use super::transpose::Columns;
 use super::{THREADS, link, product_variant};
-use crate::driver::Arg::Long;
+use crate::driver::Address;
+use crate::driver::Arg::{Long, Pointer};
 use crate::program::{Program, program};
-use crate::store::DeviceBlock;
 
-pub fn program(statistic: Statistic) -> Program {
+pub fn program(statistic: Statistic, precision: Precision) -> Program {
     let (width, moments) = product_variant(statistic);
-    program!("sparse_products.cl", THREADS, FS_WIDTH = width, FS_MOMENTS = moments)
+    program!("sparse_products.cl", THREADS, precision, FS_WIDTH = width, FS_MOMENTS = moments)
 }
 
-pub fn plan(launches: &mut Launches<'_>, blocks: &[DeviceBlock], columns: &Columns) -> Result<()> {
+pub fn plan(
+    launches: &mut Launches<'_>,
+    blocks: &[DeviceBlock],
+    columns: &Columns,
+    copy: Address,
+) -> Result<()> {
     let (width, shift, rows) = (launches.width, launches.shift(), total_rows(blocks));
-    let program = program(launches.statistic);
+    let program = program(launches.statistic, launches.precision);
     let runs = width.div_ceil(product_variant(launches.statistic).0);
 
     // What each row's entries are multiplied by: its weight, or its residuals.
@@ -28,17 +33,18 @@ pub fn plan(launches: &mut Launches<'_>, blocks: &[DeviceBlock], columns: &Colum
             let kernel = launches.kernel(&program, "row_weights")?;
             let shares = Shares::deal(launches, blocks, THREADS, kernel.resident_groups)?;
             // SAFETY: `weights` has one double per row.
-            unsafe { launches.add(kernel, shares.count, &[shares.spans, shares.starts, weights]) };
+            unsafe { launches.add(kernel, shares.count, &[shares.spans, shares.starts(), weights]) };
             weights
         }
-        Statistic::Gradient(loss) => {
+        Statistic::Gradient(loss) | Statistic::Curvature(loss) => {
             let margins = launches.scratch(rows * width)?;
             let kernel = launches.kernel(&program, "sparse_margins")?;
             // A thread then loads an average row's share in one batch.
             let lanes = (columns.entries / rows).div_ceil(4).next_power_of_two().min(THREADS);
             let shares = Shares::deal(launches, blocks, THREADS / lanes, 8 * kernel.resident_groups)?;
             let coefficients = launches.coefficients(0);
-            let args = [shares.spans, shares.starts, Long(width), Long(lanes), coefficients, shift, margins];
+            let args =
+                [shares.spans, shares.starts(), Long(width), Long(lanes), coefficients, shift, margins];
             // SAFETY: `margins` has `width` doubles per row, and ingest checked the column indices.
             unsafe {
                 launches.add(kernel, shares.count * runs, &args);
@@ -51,14 +57,13 @@ pub fn plan(launches: &mut Launches<'_>, blocks: &[DeviceBlock], columns: &Colum
     let (parts, result) = (launches.scratch(columns.parts * width)?, launches.result());
     let (sum, join) =
         (launches.kernel(&program, "sparse_columns")?, launches.kernel(&program, "join_parts")?);
-    let piece_cols = columns.piece_cols.arg();
-    let copy =
-        [columns.bundles.arg(), columns.starts.arg(), piece_cols, columns.rows.arg(), columns.values.arg()];
-    let args = [&copy[..], &[Long(columns.parts), Long(width), factors, shift, parts, result]].concat();
+    let (offsets, at) = (&columns.offsets, |offset: usize| Pointer(copy + offset as u64));
+    let arrays = [offsets.bundles, offsets.starts, offsets.piece_cols, offsets.rows, offsets.values].map(at);
+    let args = [&arrays[..], &[Long(columns.parts), Long(width), factors, shift, parts, result]].concat();
     // SAFETY: the copy was built from these blocks, so its rows index `factors` and its columns the result.
     unsafe {
         launches.add(sum, columns.bundle_count * runs, &args);
-        let args = [columns.first_parts.arg(), piece_cols, Long(width), parts, result];
+        let args = [at(offsets.first_parts), at(offsets.piece_cols), Long(width), parts, result];
         launches.add(join, columns.split_cols * width, &args);
     }
     Ok(())

@@ -2,12 +2,18 @@ package firesteel.engine;
 
 /**
  * The engine of this JVM (crates/jni). Call {@link NativeLibrary#load} first. Every method may throw
- * {@link EngineException}. A backend is "cuda", "opencl" or "cpu".
+ * {@link EngineException}. A backend is "cuda", "opencl", "cpu" or "auto".
  */
 public final class Native {
   private Native() {}
 
-  /** Opens a backend, if that has not happened yet, and describes its device. */
+  /**
+   * Names the GPUs to open, as Spark's resource addresses (none: all), and the folders for rows beyond
+   * the budgets. A {@code whyNoDisk} that is not empty forbids the folders.
+   */
+  public static native void configure(String[] addresses, String[] folders, String whyNoDisk);
+
+  /** Opens a backend, or the GPUs that "auto" would weigh, and describes the devices. */
   public static native String open(String backend);
 
   /** Compares each operation on the backend with plain scalar code. */
@@ -23,15 +29,37 @@ public final class Native {
   public static native String kernelCache();
 
   /**
-   * Creates a table unless it exists, and returns the backend that it is on. A negative budget stands
-   * for the backend's default.
+   * Creates a table unless it exists; crates/engine/src/table.rs explains the arguments. A negative
+   * device budget, an empty profile and empty keys stand for none. Returns the placement: the backend,
+   * the device, why it is no GPU (or ""), and whether that reason is a fault.
    */
-  public static native String createTable(long table, String backend, long budgetBytes);
+  public static native String[] openTable(
+      long table,
+      String backend,
+      boolean float32,
+      long deviceBudget,
+      long hostBudget,
+      int sharers,
+      int threads,
+      double[] profile,
+      boolean checksums,
+      long[] keys);
 
-  public static native boolean holds(long table, int partition);
+  /** Tells which statistic most rounds will sum, and returns the placement for it. */
+  public static native String[] expect(long table, String statistic, int width);
 
-  /** Returns an id for one thread to use, and to end with finishIngest or abandonIngest. */
-  public static native long openIngest(long table, int partition, int cols, boolean weighted);
+  /**
+   * Takes over what is kept of this version of a partition. Returns its summary, an empty array if only
+   * its features are there, or null.
+   */
+  public static native long[] adopt(long table, int partition, long version);
+
+  /**
+   * Returns an id for one thread to use, and to end with finishIngest or abandonIngest. With -1 columns
+   * only labels and weights are read, for features that are kept.
+   */
+  public static native long openIngest(
+      long table, int partition, int cols, boolean weighted, long version);
 
   /**
    * Starts a sparse block whose first row has {@code sparseEntries} entries, or a dense one for -1.
@@ -42,15 +70,18 @@ public final class Native {
 
   public static native void commitBlock(long ingest, int rows);
 
-  /** Returns the rows, the rows of positive weight, Σw, Σw², and then Σw for each class. */
-  public static native double[] finishIngest(long ingest);
+  /**
+   * Returns the summary: columns, entries, checksum, rows and rows of positive weight, and then the
+   * bits of Σw, of Σw², and of Σw for each class.
+   */
+  public static native long[] finishIngest(long ingest, long version);
 
   /** Does nothing if the ingest has ended. */
   public static native void abandonIngest(long ingest);
 
   /**
-   * Sums "moments", or the "logistic" or "softmax" gradient with {@code width} margins, over the
-   * partitions. An empty shift is none. crates/core/src/op.rs defines the layouts.
+   * Sums "moments", or the "logistic" or "softmax" gradient with {@code width} margins, or either's
+   * "… curvature", over the partitions. An empty shift is none. crates/core/src/op.rs defines the layouts.
    */
   public static native double[] reduce(
       long table,
@@ -59,14 +90,60 @@ public final class Native {
       int cols,
       int width,
       double[] coefficients,
-      double[] shift,
-      int threads);
+      double[] shift);
 
-  /** Frees a table for good. Returns its peak bytes, and the bytes to and from the device. */
+  /**
+   * Gives the table the {@code Problem} of crates/learn, and returns why it is declined, or "". The
+   * counts are the width, rows, entries, workers and most iterations.
+   */
+  public static native String defineProblem(
+      long table,
+      String loss,
+      boolean hasIntercept,
+      long[] counts,
+      double totalWeight,
+      double tolerance,
+      double noise,
+      double[] scale,
+      double[] offset,
+      double[] shift,
+      double[] ridge,
+      double[] lasso,
+      double[] lower,
+      double[] upper);
+
+  /** On the driver. Returns the name of the method. */
+  public static native String startSolver(long table, double[] start);
+
+  /** What to send to every executor, or null at the end. */
+  public static native double[] solverRequest(long table);
+
+  public static native long solverReplyLength(long table);
+
+  /** Takes the sum of the executors' answers. */
+  public static native void solverAbsorb(long table, double[] sum);
+
+  public static native double[] solverPoint(long table);
+
+  public static native double[] solverHistory(long table);
+
+  /** On an executor, whose partitions have this weight in all. */
+  public static native double[] answer(long table, int[] partitions, double weight, double[] request);
+
+  /**
+   * Frees a table for good, apart from what is kept. Returns its peak bytes, and the bytes to the device,
+   * from the device and to the disk.
+   */
   public static native long[] release(long table);
+
+  /** Frees the kept columns of a cached frame. */
+  public static native void forget(long source);
 
   public static native void releaseAll();
 
-  /** What all tables hold now, on the host and on the device. */
-  public static native long heldBytes();
+  /**
+   * The bytes on the host and on the disk, the bytes to and from devices, and the passes. Then, for each
+   * open GPU, its backend, name, bytes, budget and fault (or "").
+   */
+  public static native String[] status();
 }

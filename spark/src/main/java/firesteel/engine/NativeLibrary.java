@@ -7,7 +7,8 @@ import java.nio.file.Path;
 
 /** Loads the engine out of the jar. */
 public final class NativeLibrary {
-  private static boolean loaded;
+  private static volatile boolean loaded;
+  private static Runnable setup = () -> {};
   private static String failure;
 
   /** Set before the first {@link #load}, for {@link Native#searchPackages}. */
@@ -15,8 +16,16 @@ public final class NativeLibrary {
 
   private NativeLibrary() {}
 
-  public static synchronized boolean isLoaded() {
+  public static boolean isLoaded() {
     return loaded;
+  }
+
+  /** Runs {@code action} now if the library is loaded, and else as part of loading it. */
+  public static synchronized void whenLoaded(Runnable action) {
+    setup = action;
+    if (loaded) {
+      action.run();
+    }
   }
 
   /** Tries once. Throws an {@link EngineException} with that attempt's reason on every call. */
@@ -27,6 +36,7 @@ public final class NativeLibrary {
         if (!packages.isEmpty()) {
           Native.searchPackages(packages);
         }
+        setup.run();
         loaded = true;
       } catch (IOException | LinkageError | RuntimeException cause) {
         failure = "the engine's native library did not load: " + cause;

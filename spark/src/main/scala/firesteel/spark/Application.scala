@@ -4,11 +4,15 @@ import java.util.concurrent.ConcurrentHashMap
 
 import org.apache.spark.SparkContext
 
-import firesteel.spark.rows.Executors
+import firesteel.spark.cluster.{Executors, Holders, StandIn}
+import firesteel.spark.rows.Residency
 
 /** The driver's state, for as long as a SparkContext has the plugin on. */
 final class Application(val sc: SparkContext) {
   val executors: Executors = new Executors(sc)
+  val holders: Holders = new Holders
+  val standIns: StandIn.Wanted = new StandIn.Wanted
+  val residency: Residency = new Residency(this)
   val report: Report = new Report
   private val warned = ConcurrentHashMap.newKeySet[String]()
 
@@ -16,9 +20,11 @@ final class Application(val sc: SparkContext) {
   def settings(conf: Map[String, String]): Settings = {
     val (settings, mistakes) = Settings.read(conf)
     if (settings.strict && mistakes.nonEmpty) throw new IllegalArgumentException(mistakes.mkString(" "))
-    mistakes.filter(warned.add).foreach(Log.warn)
+    mistakes.foreach(warnOnce)
     settings
   }
+
+  def warnOnce(message: String): Unit = if (warned.add(message)) Log.warn(message)
 }
 
 object Application {
@@ -31,6 +37,9 @@ object Application {
   /** The report, as a JSON list. */
   def reportJson: String = current.fold("[]")(_.report.json)
 
-  /** The bytes of rows and scratch that all engines hold now. */
-  def heldBytes: Long = current.fold(0L)(_.executors.heldBytes)
+  /** The bytes of rows and scratch that all engines hold now, on their devices, hosts and disks. */
+  def heldBytes: Long = current.toSeq
+    .flatMap(_.executors.statuses)
+    .map(own => own.deviceBytes + own.hostBytes + own.diskBytes)
+    .sum
 }

@@ -4,12 +4,25 @@ import scala.collection.mutable
 
 /** One intercepted call: what it runs with, and its record for the report. One thread uses it. */
 final class Call(val operation: String, val application: Application, var settings: Settings) {
+  val startMillis: Long = System.currentTimeMillis()
+  val description: Option[String] = Option(application.sc.getLocalProperty("spark.job.description"))
   var backend: String = Call.Stock
   var device: Option[String] = None
+  var executors: Int = 0
+  var solver: String = Settings.SparkSolver
+  var precision: String = Settings.Float64
+  var restarts: Int = 0
   var rounds: Int = 0
+
+  /** The rows whose features were read from Spark, and not found in the engine. */
+  var rowsRead: Long = 0
   var peakBytes: Long = 0
   var bytesToDevice: Long = 0
   var bytesFromDevice: Long = 0
+  var bytesToDisk: Long = 0
+
+  /** What else happened that the user should know. */
+  val notes: mutable.LinkedHashSet[String] = mutable.LinkedHashSet.empty
 
   /** Why the call did not run on a GPU, or not on the engine. */
   val reasons: mutable.LinkedHashSet[String] = mutable.LinkedHashSet.empty
@@ -21,6 +34,8 @@ final class Call(val operation: String, val application: Application, var settin
   private var innerNanos = 0L
 
   def reason: Option[String] = Option.when(reasons.nonEmpty)(reasons.mkString("; "))
+
+  def note(text: String): Unit = if (notes.add(text)) Log.warn(s"$operation: $text")
 
   /** Adds the time of `body` to `phase`, less that of the phases inside it. */
   def time[T](phase: String)(body: => T): T = {

@@ -1,8 +1,10 @@
 package firesteel.spark
 
+import scala.util.control.NonFatal
+
 import org.apache.spark.sql.Dataset
 
-import firesteel.spark.Obstacle.{BadInput, Declined, GpuFailed, NoBackend}
+import firesteel.spark.Obstacle.{BadInput, Declined, GpuFailed, NoBackend, RowsChanged}
 import firesteel.spark.seam.Invocation
 
 /** Does a seam's work on the engine, or throws an `Obstacle`. It may be run again, on another backend. */
@@ -12,14 +14,20 @@ trait Adapter {
 
 /** Decides where a call runs: GPU, then CPU, then stock Spark. It logs and records the outcome. */
 object Dispatch {
+  private val MostRestarts = 3
 
   /** For a seam whose first argument is the data set. Null, and so stock, where the plugin is off. */
   def apply(operation: String, adapter: => Adapter, invocation: Invocation): AnyRef =
     Application.current.map { application =>
       val conf = invocation.argument[Dataset[_]](0).sparkSession.conf.getAll
       val call = new Call(operation, application, application.settings(conf))
+      application.report.begin(call)
       try call.time("other")(route(call, adapter, invocation))
-      finally application.report.add(call)
+      catch {
+        case NonFatal(cause) =>
+          call.notes += s"it failed with ${cause.toString.linesIterator.next()}"
+          throw cause
+      } finally application.report.add(call)
     }.orNull
 
   private def route(call: Call, adapter: => Adapter, invocation: Invocation): AnyRef =
@@ -29,13 +37,19 @@ object Dispatch {
     } else
       attempt(call, adapter, invocation) match {
         case Right(result) =>
+          call.precision = call.settings.precision
           announce(call, s"ran on ${call.device.getOrElse(call.backend)}")
           result
+        case Left(RowsChanged(reason)) if call.restarts < MostRestarts =>
+          call.restarts += 1
+          call.note(s"$reason, so the fit starts again")
+          route(call, adapter, invocation)
         case Left(obstacle) =>
           call.reasons += obstacle.reason
           call.deservesWarning = true
           call.backend = Call.Stock
           call.device = None
+          call.solver = Settings.SparkSolver
           recover(call, obstacle, adapter, invocation)
       }
 

@@ -1,5 +1,7 @@
 package firesteel.spark
 
+import scala.util.Try
+
 import firesteel.engine.{EngineException, Native, NativeLibrary}
 import firesteel.spark.seam.Patcher
 
@@ -29,15 +31,20 @@ object Doctor {
 
   private def checkDevices(): Seq[String] = {
     val (cpu, cuda) = (checkBackend("CPU", Settings.Cpu), checkBackend("CUDA", Settings.Cuda))
-    // Without a GPU these two are not needed.
+    val openCl = checkBackend("OpenCL", Settings.OpenCl)
+    // Without an NVIDIA GPU these two are not needed.
     val otherwise = if (cuda == Missing) Missing else Broken
     val tools =
       Seq(check("NVRTC", otherwise)(Native.compiler()), check("Cache", otherwise)(Native.kernelCache()))
     println(
-      if (cuda == Fine) "Fits will run on the GPU."
-      else "Fits will run on the CPU. A GPU needs an NVIDIA driver for CUDA 12 or later, and NVRTC."
+      Try(Native.open(Settings.Auto)).fold(
+        _ =>
+          "Fits will run on the CPU. A GPU needs an NVIDIA driver for CUDA 12 or later and NVRTC, or an OpenCL driver with float64.",
+        gpus => s"Fits will run on the GPU, unless the cores are faster: $gpus."
+      )
     )
-    cpu +: cuda +: tools
+    // OpenCL is a spare where CUDA works.
+    Seq(cpu, cuda) ++ Option.when(cuda != Fine)(openCl) ++ tools
   }
 
   private def checkBackend(title: String, backend: String): String = check(title) {

@@ -18,6 +18,9 @@ object Obstacle {
   /** A GPU failed, or is full. The CPU may still do the work. */
   final case class GpuFailed(reason: String) extends Obstacle
 
+  /** A lost partition came back with other rows, so the rounds so far belong to other data. */
+  final case class RowsChanged(reason: String) extends Obstacle
+
   /** Only stock Spark can do the work. */
   final case class Declined(reason: String) extends Obstacle
 }

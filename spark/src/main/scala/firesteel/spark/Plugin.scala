@@ -4,11 +4,13 @@ import java.util.{Collections, Map => JMap}
 
 import scala.util.Try
 
-import org.apache.spark.SparkContext
+import org.apache.spark.{SparkConf, SparkContext}
 import org.apache.spark.api.plugin.{DriverPlugin, ExecutorPlugin, PluginContext, SparkPlugin}
+import org.apache.spark.firesteel.Internals
 
 import firesteel.engine.{Native, NativeLibrary}
-import firesteel.spark.rows.{Executors, Placement}
+import firesteel.spark.cluster.{Executors, Holders, Seat}
+import firesteel.spark.monitor.Monitoring
 import firesteel.spark.seam.Patcher
 
 /** The class to name in `spark.plugins`. */
@@ -30,16 +32,33 @@ private final class OnDriver extends DriverPlugin {
       if (settings.strict) throw new UnsupportedOperationException(s"firesteel in strict mode $failure")
       Log.warn(s"$failure. Those calls will run in stock Spark.")
     }
+    if (context.conf.getBoolean("spark.dynamicAllocation.enabled", defaultValue = false)) {
+      for (failure <- Patcher.install(Seq(Holders.seam)))
+        Log.warn(s"$failure. An executor may be released during a fit, and its rows are then read again.")
+    }
+    warnOfOneTask(context.conf)
     Launch.shipJar(sc)
+    sc.addSparkListener(application.residency)
+    Monitoring.onDriver(application, context)
     Application.current = Some(application)
     // Executors on this machine, or on one like it, find NVIDIA's wheels in the same place.
     Collections.singletonMap(Plugin.Packages, Launch.packages)
   }
 
-  override def receive(message: Any): AnyRef = {
-    Application.current.foreach(_.executors.register(message))
-    java.lang.Boolean.TRUE
+  private def warnOfOneTask(conf: SparkConf): Unit = {
+    val (ofTask, ofExecutor) = ("spark.task.resource.gpu.amount", "spark.executor.resource.gpu.amount")
+    val (amount, gpus) = (conf.getDouble(ofTask, 0), conf.getDouble(ofExecutor, 0))
+    val tasks = conf.getOption("spark.executor.cores").map(_.toInt / conf.getDouble("spark.task.cpus", 1))
+    if (amount > 0 && gpus > 0 && gpus / amount < 2 && tasks.forall(_ >= 2)) {
+      Log.warn(
+        s"$ofTask is $amount, so each executor reads its rows with one task at a time. The engine shares the " +
+          "GPU among all tasks: unset it, or give 1 / spark.executor.cores."
+      )
+    }
   }
+
+  override def receive(message: Any): AnyRef =
+    Boolean.box(Application.current.exists(Driver.answer(_, message)))
 
   override def shutdown(): Unit = Application.current = None
 }
@@ -48,11 +67,26 @@ private final class OnExecutor extends ExecutorPlugin {
   private var warmUp: Option[Thread] = None
 
   override def init(context: PluginContext, extraConf: JMap[String, String]): Unit = {
+    val addresses = Option(context.resources.get("gpu")).fold(Array.empty[String])(_.addresses)
+    val isEncrypted = context.conf.getBoolean("spark.io.encryption.enabled", defaultValue = false)
+    val whyNoDisk = if (isEncrypted) "spark.io.encryption.enabled keeps them off the disk" else ""
+    val folders = Internals.localFolders
     NativeLibrary.packages = extraConf.getOrDefault(Plugin.Packages, "")
-    if (context.executorID != Executors.DriverId) context.ask(Executors.listen(context.executorID))
+    NativeLibrary.whenLoaded(() => Native.configure(addresses, folders, whyNoDisk))
+    Driver.line = Some(context)
+    Monitoring.onExecutor(context)
+    if (context.executorID != Executors.DriverId) {
+      val visible = sys.env.get("CUDA_VISIBLE_DEVICES").map(_.split(',').toSeq.map(_.trim).filter(_.nonEmpty))
+      val seat = Seat(context.executorID, context.hostname, addresses.toSeq, visible)
+      Driver.ask[Boolean](Driver.Register(seat), Executors.listen())
+    }
     // A CUDA context takes a third of a second. A failure comes up again, with its reason, at the first fit.
     val backend = Settings.backendIn(context.conf.getAll.toMap)
-    warmUp = Option.when(backend != Settings.Off)(new Thread(() => Try(Placement.choose(backend)): Unit))
+    def open(): Unit = {
+      NativeLibrary.load()
+      Native.open(backend): Unit
+    }
+    warmUp = Option.when(backend != Settings.Off)(new Thread(() => Try(open()): Unit))
     warmUp.foreach { thread =>
       thread.setName("firesteel-warm-up")
       thread.setDaemon(true)

@@ -8,12 +8,19 @@ import scala.util.Try
 import org.apache.commons.text.similarity.LevenshteinDistance
 import org.apache.spark.network.util.JavaUtils
 
-/** The `spark.firesteel.*` settings at the time of a call. A budget of `None` is the engine's to choose. */
+/** The `spark.firesteel.*` settings at the time of a call. A device budget of `None` is the engine's to choose.
+  *
+  * @param deviceProfile bytes, float64 operations and float32 operations a second, or nothing
+  */
 final case class Settings(
     backend: String,
     strict: Boolean,
+    precision: String,
+    solver: String,
     deviceBudget: Option[Long],
-    hostBudget: Option[Long],
+    hostBudget: Long,
+    deviceProfile: Seq[Double],
+    directBytes: Long,
     reportFile: Option[String]
 )
 
@@ -23,38 +30,33 @@ object Settings {
 
   val Auto: String = "auto"
   val Cuda: String = "cuda"
+  val OpenCl: String = "opencl"
   val Cpu: String = "cpu"
   val Off: String = "off"
+  val Float64: String = "float64"
+  val Float32: String = "float32"
+  val SparkSolver: String = "spark"
+  val Fast: String = "fast"
 
   /** The settings, and a sentence for each key or value that is not known. */
   def read(conf: Map[String, String]): (Settings, Seq[String]) = {
     val reader = new Reader(conf)
     val settings = Settings(
-      backend = reader.choice("backend", Auto, Cuda, "opencl", Cpu, Off),
+      backend = reader.choice("backend", Auto, Cuda, OpenCl, Cpu, Off),
       strict = reader.choice("strict", "false", "true").toBoolean,
+      precision = reader.choice("precision", Float64, Float32),
+      solver = reader.choice("solver", SparkSolver, Fast),
       deviceBudget = reader.size("memory.device"),
-      hostBudget = reader.size("memory.host").orElse(containerBudget(conf)),
+      hostBudget = reader.size("memory.host").getOrElse(HostBudget.of(conf)),
+      deviceProfile = reader.rates("device.profile").fold(Seq.empty[Double])(_.map(_ * 1e9)),
+      directBytes = reader.size("round.directBytes").getOrElse(64L << 20),
       reportFile = reader.text("reportFile")
     )
     reader.choice("enabled", "false", "true")
-    reader.choice("precision", "float64")
-    reader.choice("solver", "spark")
     (settings, reader.mistakes)
   }
 
   def backendIn(conf: Map[String, String]): String = read(conf)._1.backend
-
-  /** YARN and Kubernetes kill an executor that outgrows its container: take half of its room off the heap. */
-  private def containerBudget(conf: Map[String, String]): Option[Long] =
-    conf.get("spark.master").filter(master => master == "yarn" || master.startsWith("k8s")).map { _ =>
-      def mib(key: String) = conf.get(key).map(JavaUtils.byteStringAsMb)
-      val factor = conf.get("spark.executor.memoryOverheadFactor").fold(0.1)(_.toDouble)
-      val usual = (factor * mib("spark.executor.memory").getOrElse(1024L)).toLong.max(384L)
-      val hasOffHeap = conf.get("spark.memory.offHeap.enabled").exists(_.trim.toBoolean)
-      val offHeap =
-        conf.get("spark.memory.offHeap.size").filter(_ => hasOffHeap).map(JavaUtils.byteStringAsBytes)
-      ((mib("spark.executor.memoryOverhead").getOrElse(usual) << 20) + offHeap.getOrElse(0L)) / 2
-    }
 
   private final class Reader(conf: Map[String, String]) {
     private val known = mutable.Buffer.empty[String]
@@ -75,6 +77,13 @@ object Settings {
       parsed(name, _ => "Give a size such as '512m' or '8g'.")(typed =>
         Try(JavaUtils.byteStringAsBytes(typed)).toOption
       )
+
+    def rates(name: String): Option[Seq[Double]] =
+      parsed(name, _ => "Give GB/s and the GFLOP/s in float64 and in float32, such as '300,250,8000'.") {
+        typed =>
+          val rates = typed.split(",", -1).toSeq.map(_.trim.toDoubleOption.getOrElse(0.0))
+          Option.when(rates.size == 3 && rates.forall(rate => rate > 0 && rate.isFinite))(rates)
+      }
 
     private def parsed[T](name: String, advice: String => String)(parse: String => Option[T]): Option[T] =
       text(name).flatMap { typed =>

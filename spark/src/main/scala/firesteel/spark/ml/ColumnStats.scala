@@ -1,6 +1,6 @@
 package firesteel.spark.ml
 
-import firesteel.spark.Obstacle
+import firesteel.spark.{Call, Obstacle}
 import firesteel.spark.rows.{Op, ResidentRows}
 
 /** Each column's weighted mean and deviation, as Spark's summarizer defines them:
@@ -20,6 +20,21 @@ object ColumnStats {
       throw Obstacle.Declined(s"${rows.cols} columns are too many")
     val (first, lostDigits) = around(rows, Array.emptyDoubleArray)
     if (lostDigits) around(rows, first.mean)._1 else first
+  }
+
+  /** A float32 has seven digits, and its coefficient, of about 1/σ, must be one too. */
+  def checkFloat32(call: Call, stats: ColumnStats): Unit = {
+    val cols = stats.deviation.indices
+    for (col <- cols.find(col => stats.deviation(col) > 0 && stats.deviation(col) < 1e-18))
+      throw Obstacle.Declined(s"feature $col is too small for spark.firesteel.precision=float32")
+    val rounded = cols.find { col =>
+      val size = math.abs(stats.mean(col))
+      if (stats.deviation(col) > 0) size > 1e4 * stats.deviation(col) else size > 1e6
+    }
+    for (col <- rounded)
+      call.note(
+        s"feature $col has a large mean, so in float32 its spread keeps three digits or fewer; centre it, or use float64"
+      )
   }
 
   /** From the moments around `centre`, zero if empty. Also whether Σw·x² − (Σw·x)²/W cancelled. */

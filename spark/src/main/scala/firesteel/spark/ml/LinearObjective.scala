@@ -5,7 +5,7 @@ import scala.collection.mutable
 import breeze.linalg.DenseVector
 import breeze.optimize.{CachedDiffFunction, DiffFunction, FirstOrderMinimizer}
 
-import firesteel.spark.Call
+import firesteel.spark.{Call, Settings}
 import firesteel.spark.rows.{Op, ResidentRows}
 
 /** Σw·ℓ/W + ½ Σⱼ ridgeⱼ·uⱼ², in the variables that Spark's optimisers see.
@@ -14,6 +14,7 @@ import firesteel.spark.rows.{Op, ResidentRows}
   * those are the margins at the mean row. The rows themselves are never scaled or centred.
   */
 final class LinearObjective(
+    call: Call,
     rows: ResidentRows,
     stats: ColumnStats,
     loss: String,
@@ -25,11 +26,15 @@ final class LinearObjective(
   private val slopes = cols * width
   private val scale = stats.deviation.map(deviation => if (deviation == 0) 0.0 else 1 / deviation)
 
+  private def asStored(value: Double): Double =
+    if (call.settings.precision == Settings.Float32) value.toFloat.toDouble else value
+
   /** The engine subtracts a mean itself where centring by algebra would cost more than two digits.
     * It can only do so in a full column, but any other has |μ| ≤ σ·√rows or so.
     */
   private val shift = Array.tabulate(cols) { col =>
-    if (isCentred && stats.isFull(col) && math.abs(stats.mean(col)) * scale(col) > 100) stats.mean(col)
+    if (isCentred && stats.isFull(col) && math.abs(stats.mean(col)) * scale(col) > 100)
+      asStored(stats.mean(col))
     else 0.0
   }
   private val shiftIfAny = if (shift.exists(_ != 0)) shift else Array.emptyDoubleArray
@@ -40,11 +45,10 @@ final class LinearObjective(
 
   /** From `start`, whose intercepts belong to the origin, as do the result's. Also the objective's history. */
   def minimize(
-      call: Call,
       optimizer: LinearObjective.Optimizer,
       start: Array[Double]
   ): (Array[Double], Array[Double]) = {
-    val function: DiffFunction[DenseVector[Double]] = point => evaluate(call, point.toArray)
+    val function: DiffFunction[DenseVector[Double]] = point => evaluate(point.toArray)
     val history = mutable.ArrayBuilder.make[Double]
     var point = DenseVector(moveIntercepts(start, +1))
     optimizer.iterations(new CachedDiffFunction(function), point).foreach { state =>
@@ -52,6 +56,34 @@ final class LinearObjective(
       point = state.x
     }
     (moveIntercepts(point.toArray, -1), history.result())
+  }
+
+  /** The same with `solver=fast`, which takes the L1 penalty on u and the bounds itself. `None` if it declines. */
+  def minimizeFast(
+      start: Array[Double],
+      lasso: Array[Double],
+      bounds: (Array[Double], Array[Double]),
+      maxIterations: Int,
+      tolerance: Double
+  ): Option[(Array[Double], Array[Double])] = {
+    val (lower, upper) = bounds
+    val problem = Problem(
+      loss,
+      width,
+      start.length > slopes,
+      scale,
+      offset,
+      shiftIfAny,
+      ridge,
+      lasso,
+      lower,
+      upper,
+      maxIterations,
+      tolerance
+    )
+    FastSolver.minimize(call, rows, problem, moveIntercepts(start.clone(), +1)).map { case (point, history) =>
+      (moveIntercepts(point, -1), history)
+    }
   }
 
   /** Adds sign·βₖ·μ to each intercept. */
@@ -63,7 +95,7 @@ final class LinearObjective(
     point
   }
 
-  private def evaluate(call: Call, point: Array[Double]): (Double, DenseVector[Double]) = {
+  private def evaluate(point: Array[Double]): (Double, DenseVector[Double]) = {
     val coefficients = java.util.Arrays.copyOf(point, slopes + width)
     eachSlope { (col, k) =>
       coefficients(col * width + k) *= scale(col)
@@ -102,5 +134,11 @@ object LinearObjective {
   def ridge(stats: ColumnStats, strength: Double, standardization: Boolean): Array[Double] =
     stats.deviation.map { deviation =>
       if (standardization) strength else if (deviation == 0) 0.0 else strength / deviation / deviation
+    }
+
+  /** Likewise for an L1 penalty. */
+  def lasso(stats: ColumnStats, strength: Double, standardization: Boolean): Array[Double] =
+    stats.deviation.map { deviation =>
+      if (standardization) strength else if (deviation == 0) 0.0 else strength / deviation
     }
 }

@@ -5,7 +5,7 @@ import org.apache.spark.ml.classification.{LogisticRegression, LogisticRegressio
 import org.apache.spark.ml.linalg.{DenseMatrix, Matrix, SparseMatrix, Vector, Vectors}
 import org.apache.spark.sql.Dataset
 
-import firesteel.spark.{Adapter, Call, Log, Obstacle}
+import firesteel.spark.{Adapter, Call, Log, Obstacle, Settings}
 import firesteel.spark.rows.ResidentRows
 import firesteel.spark.seam.{Invocation, Private}
 
@@ -18,7 +18,11 @@ object LogisticFit extends Adapter {
     val dataset = invocation.argument[Dataset[_]](0)
     val weight = estimator.get(estimator.weightCol).filter(_.nonEmpty)
     ResidentRows.using(call, dataset, estimator.getFeaturesCol, estimator.getLabelCol, weight) { rows =>
+      // Label metadata may yet add classes, but the cost of a pass is close enough.
+      val classes = rows.labels.classWeights.size
+      if (classes > 2) rows.expect("softmax", classes) else rows.expect("logistic", 1)
       val stats = call.time("statistics")(ColumnStats.of(rows))
+      if (call.settings.precision == Settings.Float32) ColumnStats.checkFloat32(call, stats)
       new LogisticFit(call, estimator, dataset, rows, stats).fit()
     }
   }
@@ -86,7 +90,17 @@ private final class LogisticFit(
     val strength = (1 - estimator.getElasticNetParam) * estimator.getRegParam
     val ridge = LinearObjective.ridge(stats, strength, estimator.getStandardization)
     val loss = if (isMultinomial) "softmax" else "logistic"
-    new LinearObjective(rows, stats, loss, width, isCentred, ridge).minimize(call, optimizer, start.toArray)
+    val objective = new LinearObjective(call, rows, stats, loss, width, isCentred, ridge)
+    val fast = Option.when(call.settings.solver == Settings.Fast) {
+      val lasso = LinearObjective.lasso(
+        stats,
+        estimator.getElasticNetParam * estimator.getRegParam,
+        estimator.getStandardization
+      )
+      val bounds = if (isBounded) (lower, upper) else (Array.emptyDoubleArray, Array.emptyDoubleArray)
+      objective.minimizeFast(start.toArray, lasso, bounds, estimator.getMaxIter, estimator.getTol)
+    }
+    fast.flatten.getOrElse(objective.minimize(optimizer, start.toArray))
   }
 
   /** A softmax is the same if one number is added for all classes. Spark picks the solution with mean 0

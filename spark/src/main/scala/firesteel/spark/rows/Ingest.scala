@@ -1,62 +1,45 @@
 package firesteel.spark.rows
 
-import org.apache.spark.{SparkEnv, TaskContext}
-import org.apache.spark.firesteel.Internals
+import org.apache.spark.TaskContext
 import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.expressions.{UnsafeProjection, UnsafeRow}
 import org.apache.spark.sql.types.StructType
 
 import firesteel.engine.Native
-import firesteel.spark.{Obstacle, Settings}
+import firesteel.spark.cluster.Wire
 
-/** A partition with rows, and the executor that holds it. */
-final case class Part(
-    partition: Int,
-    cols: Int,
-    labels: Labels,
-    executor: String,
-    location: String,
-    placement: Placement
-)
-
-/** Reads partitions into a table of this executor's engine.
+/** Reads partitions into a table of this executor's engine. A class, unlike a lambda, spares the job
+  * Spark's closure cleaner.
   *
-  * @param schema the features, the label and, if there is a third field, the weight
+  * @param schema the features unless they are kept already, the label and perhaps the weight
   */
-private[rows] final class Ingest(val table: Long, schema: StructType, val settings: Settings)
+private[rows] final class Ingest(table: Table, schema: StructType, hasFeatures: Boolean)
     extends ((TaskContext, Iterator[InternalRow]) => Array[Byte])
     with Serializable {
-  private val weighted = schema.length > 2
+  private val label = if (hasFeatures) 1 else 0
+  private val weighted = schema.length > label + 1
 
-  /** As a task. A class, unlike a lambda, spares the job Spark's closure cleaner. */
-  override def apply(task: TaskContext, rows: Iterator[InternalRow]): Array[Byte] =
-    Wire.pack(read(task.partitionId(), rows))
-
-  /** `None` for an empty partition. */
-  def read(partition: Int, rows: Iterator[InternalRow]): Option[Part] = {
-    val chosen = Placement.choose(settings.backend)
-    Option.when(rows.hasNext) {
-      val budget = if (chosen.backend == Settings.Cpu) settings.hostBudget else settings.deviceBudget
-      // An earlier task made the table, and the GPU may have come or gone since.
-      val placement = chosen.guard(Native.createTable(table, chosen.backend, budget.getOrElse(-1L))) match {
-        case chosen.backend => chosen
-        case Settings.Cpu => Placement.choose(Settings.Cpu)
-        case _ => throw Obstacle.GpuFailed(chosen.whyNoGpu.mkString)
-      }
-      val (cols, labels) = placement.guard(copy(partition, rows))
-      Part(partition, cols, labels, SparkEnv.get.executorId, Internals.ownLocation, placement)
+  /** A packed `Option[Part]`: `None` for an empty partition, or if the features to join are not here. */
+  override def apply(task: TaskContext, rows: Iterator[InternalRow]): Array[Byte] = Wire.pack {
+    val (partition, placement) = (task.partitionId(), table.open())
+    table.adopt(partition, placement) match {
+      case Held.All(part) => Some(part)
+      case Held.Nothing if !hasFeatures => None
+      case _ =>
+        Option.when(rows.hasNext)(Part.here(partition, placement.guard(copy(partition, rows)), placement))
     }
   }
 
-  private def copy(partition: Int, rows: Iterator[InternalRow]): (Int, Labels) = {
+  private def copy(partition: Int, rows: Iterator[InternalRow]): Array[Long] = {
     lazy val toUnsafe = UnsafeProjection.create(schema)
+    // Without features the cursor stays a dense vector of no elements.
     val vector = new VectorCursor
     def next(): UnsafeRow = {
       val row = rows.next() match {
         case unsafe: UnsafeRow => unsafe
         case other => toUnsafe(other)
       }
-      vector.moveTo(row, 0)
+      if (hasFeatures) vector.moveTo(row, 0)
       row
     }
     // The engine refuses NaN, and so a null.
@@ -64,14 +47,16 @@ private[rows] final class Ingest(val table: Long, schema: StructType, val settin
       if (row.isNullAt(ordinal)) Double.NaN else row.getDouble(ordinal)
 
     val first = next()
-    val ingest = Native.openIngest(table, partition, vector.size, weighted)
+    val cols = if (hasFeatures) vector.size else -1
+    val ingest = Native.openIngest(table.id, partition, cols, weighted, table.version(partition))
     try {
       val writer = new BlockWriter(ingest, vector.size, weighted)
-      def add(row: UnsafeRow): Unit = writer.add(vector, number(row, 1), if (weighted) number(row, 2) else 1)
+      def add(row: UnsafeRow): Unit =
+        writer.add(vector, number(row, label), if (weighted) number(row, label + 1) else 1)
       add(first)
       while (rows.hasNext) add(next())
       writer.flush()
-      (vector.size, Labels.of(Native.finishIngest(ingest)))
+      Native.finishIngest(ingest, table.version(partition))
     } finally Native.abandonIngest(ingest)
   }
 }

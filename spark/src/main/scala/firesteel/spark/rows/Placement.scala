@@ -1,9 +1,9 @@
 package firesteel.spark.rows
 
-import firesteel.engine.{EngineException, Native, NativeLibrary}
+import firesteel.engine.EngineException
 import firesteel.spark.{Obstacle, Settings}
 
-/** The backend that an executor uses. `whyNoGpu` is set where `auto` found none that works. */
+/** The backend that an executor uses for a table. `whyNoGpu` is set where `auto` took the CPU. */
 final case class Placement(backend: String, device: String, whyNoGpu: Option[String], gpuIsBroken: Boolean) {
 
   /** Calls the engine, turning its exceptions into obstacles. */
@@ -18,24 +18,7 @@ final case class Placement(backend: String, device: String, whyNoGpu: Option[Str
 
 object Placement {
 
-  /** Opens the backend that `setting` asks for, in this JVM. */
-  def choose(setting: String): Placement =
-    try {
-      NativeLibrary.load()
-      if (setting == Settings.Auto) best() else on(setting)
-    } catch {
-      case cause: EngineException if setting == Settings.Auto => throw Obstacle.Declined(cause.getMessage)
-      case cause: EngineException => throw Obstacle.NoBackend(cause.getMessage)
-    }
-
-  private def on(backend: String): Placement =
-    Placement(backend, Native.open(backend), None, gpuIsBroken = false)
-
-  private def best(): Placement =
-    try on(Settings.Cuda)
-    catch {
-      case cause: EngineException =>
-        val isBroken = !cause.isInstanceOf[EngineException.Absent]
-        on(Settings.Cpu).copy(whyNoGpu = Some(cause.getMessage), gpuIsBroken = isBroken)
-    }
+  /** From the result of `Native.openTable`. */
+  def of(fields: Array[String]): Placement =
+    Placement(fields(0), fields(1), Some(fields(2)).filter(_.nonEmpty), fields(3).toBoolean)
 }

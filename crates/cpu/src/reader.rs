@@ -1,0 +1,116 @@
+//! Presents stored blocks as doubles in host memory, whatever their home and precision.
+//!
+//! Dense blocks are always cut into the same pieces, so where a block lies changes no bit of a sum.
+//! A piece that must be read or widened first is still in the cache when it is used.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytemuck::{cast_slice, cast_slice_mut};
+use firesteel_core::{Block, Bytes, Features, Layout, Location, Precision, Result, StoredBlock, zeroed};
+
+use crate::dense::PAD;
+
+const PIECE_VALUES: usize = 16 << 10;
+
+/// A stored block, held in place.
+pub struct Homes {
+    layout: Layout,
+    weighted: bool,
+    features: Arc<dyn Bytes>,
+    targets: Arc<dyn Bytes>,
+}
+
+impl Homes {
+    pub fn of(block: &StoredBlock) -> Self {
+        let (features, targets) = (block.features.home(), block.targets.home());
+        Self { layout: block.layout, weighted: block.weighted, features, targets }
+    }
+
+    /// The rows of each piece. All but the last have a multiple of `granule`.
+    pub fn pieces(&self, granule: usize) -> impl Iterator<Item = Range<usize>> + use<> {
+        let Layout { rows, cols, sparse, .. } = self.layout;
+        let step = if sparse { rows } else { (PIECE_VALUES / cols).max(1).next_multiple_of(granule) };
+        (0..rows).step_by(step).map(move |first| first..rows.min(first + step))
+    }
+}
+
+#[derive(Default)]
+pub struct Reader {
+    features: Vec<f64>,
+    targets: Vec<f64>,
+    widened: Vec<f64>,
+}
+
+impl Reader {
+    /// The most that a reader of these blocks allocates, as they lie now.
+    pub fn scratch_bytes(blocks: &[StoredBlock]) -> usize {
+        let needs = |block: &StoredBlock| {
+            let is_away = |home: Arc<dyn Bytes>| !matches!(home.location(), Location::Host { .. });
+            let widened = 8 * block.layout.entries * usize::from(block.layout.precision == Precision::Single);
+            widened
+                + block.bytes() * usize::from(is_away(block.features.home()) || is_away(block.targets.home()))
+        };
+        blocks.iter().map(needs).max().unwrap_or(0)
+    }
+
+    /// The rows, and their values followed by at least `PAD` finite numbers.
+    /// The pieces of a block must be read in order.
+    #[inline(always)]
+    pub fn read<'a>(&'a mut self, homes: &'a Homes, rows: Range<usize>) -> Result<(Block<'a>, &'a [f64])> {
+        let (layout, regions) = (homes.layout, homes.layout.regions());
+        let targets: &[f64] = match homes.targets.location() {
+            Location::Host { bytes, .. } => cast_slice(bytes),
+            _ if rows.start > 0 => &self.targets,
+            _ => cast_slice(fetch(&*homes.targets, 0..homes.targets.size(), &mut self.targets)?),
+        };
+
+        let size = layout.precision.bytes();
+        let entries =
+            if layout.sparse { 0..layout.entries } else { rows.start * layout.cols..rows.end * layout.cols };
+        let wanted = size * entries.start..if layout.sparse {
+            regions.offsets.end
+        } else {
+            size * (entries.end + PAD)
+        };
+        let bytes = match homes.features.location() {
+            // All the rest, for the prefetcher.
+            Location::Host { bytes, .. } => &bytes[wanted.start..],
+            _ => fetch(&*homes.features, wanted, &mut self.features)?,
+        };
+        let padded: &[f64] = match layout.precision {
+            Precision::Double => cast_slice(bytes),
+            Precision::Single => {
+                let singles: &[f32] = cast_slice(&bytes[..4 * (entries.len() + PAD)]);
+                let doubles = room(&mut self.widened, singles.len())?;
+                doubles.iter_mut().zip(singles).for_each(|(double, &single)| *double = f64::from(single));
+                doubles
+            }
+        };
+
+        let values = &padded[..entries.len()];
+        let features = if layout.sparse {
+            let (offsets, indices) =
+                (cast_slice(&bytes[regions.offsets]), cast_slice(&bytes[regions.indices]));
+            Features::Sparse { offsets, indices, values }
+        } else {
+            Features::Dense(values)
+        };
+        let weights = homes.weighted.then(|| &targets[layout.rows..][rows.clone()]);
+        Ok((Block { cols: layout.cols, features, labels: &targets[rows], weights }, padded))
+    }
+}
+
+fn room(buffer: &mut Vec<f64>, len: usize) -> Result<&mut [f64]> {
+    if buffer.len() < len {
+        *buffer = Vec::new();
+        *buffer = zeroed(len)?;
+    }
+    Ok(&mut buffer[..len])
+}
+
+fn fetch<'a>(home: &dyn Bytes, range: Range<usize>, buffer: &'a mut Vec<f64>) -> Result<&'a [u8]> {
+    let bytes = &mut cast_slice_mut(room(buffer, range.len().div_ceil(8))?)[..range.len()];
+    home.read(range.start, bytes)?;
+    Ok(bytes)
+}

@@ -1,0 +1,92 @@
+//! What `auto` chooses: the GPUs, unless a pass would be sooner done on the CPU.
+
+use firesteel_core::{Error, Layout, Loss, Precision, Result, Statistic};
+use firesteel_gpu::Profile;
+
+use crate::station::Fleet;
+use crate::{BackendKind, Spec};
+
+/// What a core reaches in our passes, per second.
+const CORE: Profile = Profile { bytes: 8e9, float64_flops: 16e9, float32_flops: 16e9 };
+/// The share of a device's measured arithmetic that our kernels reach.
+const KERNEL_EFFICIENCY: f64 = 0.5;
+/// An exponential and a logarithm.
+const LINK_FLOPS: f64 = 60.0;
+
+/// Where a table's passes run.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Placement {
+    pub backend: BackendKind,
+    pub device: String,
+    /// Set where `auto` took the CPU.
+    pub why_no_gpu: Option<String>,
+    /// Whether that reason is a fault.
+    pub gpu_is_broken: bool,
+}
+
+impl Placement {
+    pub(crate) fn on(fleet: &Fleet) -> Self {
+        Self { backend: fleet.kind, device: fleet.describe(), why_no_gpu: None, gpu_is_broken: false }
+    }
+
+    pub(crate) fn instead_of_gpus(cpu: &Fleet, cause: &Error) -> Self {
+        let gpu_is_broken = !matches!(cause, Error::Absent(_));
+        Self { why_no_gpu: Some(cause.to_string()), gpu_is_broken, ..Self::on(cpu) }
+    }
+}
+
+/// The work of one pass.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Demand {
+    bytes: f64,
+    float64_flops: f64,
+    float32_flops: f64,
+}
+
+impl Demand {
+    /// The least that a fit asks for each byte. It is all that is known before the rows are read.
+    pub fn lightest(precision: Precision) -> Self {
+        let cols = 1 << 10;
+        let row = Layout { cols, precision, sparse: false, ranked: false, rows: 1, entries: cols };
+        Self::of(Statistic::Gradient(Loss::Logistic), [row])
+    }
+
+    pub fn of(statistic: Statistic, blocks: impl IntoIterator<Item = Layout>) -> Self {
+        blocks.into_iter().fold(Self::default(), |mut demand, layout| {
+            let (rows, width) = (layout.rows as f64, statistic.width() as f64);
+            let flops = width * (4.0 * layout.entries as f64 + LINK_FLOPS * rows);
+            demand.bytes += layout.bytes() as f64;
+            match statistic {
+                Statistic::Curvature(_) => {
+                    demand.float64_flops += flops + rows * ((layout.cols + 1) as f64 * width).powi(2);
+                }
+                _ if layout.precision == Precision::Single && !layout.sparse => demand.float32_flops += flops,
+                _ => demand.float64_flops += flops,
+            }
+            demand
+        })
+    }
+
+    fn seconds(&self, profile: &Profile, efficiency: f64) -> f64 {
+        let arithmetic =
+            self.float64_flops / profile.float64_flops + self.float32_flops / profile.float32_flops;
+        (self.bytes / profile.bytes).max(arithmetic / efficiency)
+    }
+}
+
+/// `Error::Absent`, with the figures, if the CPU is the faster. Devices get equal shares of the blocks.
+pub fn check_gpus_win(gpus: &Fleet, spec: &Spec, demand: &Demand) -> Result<()> {
+    let on_cpu = demand.seconds(&CORE, 1.0) / spec.threads as f64;
+    for device in gpus.devices() {
+        let profile = spec.profile.map_or_else(|| device.profile(), Ok)?;
+        let on_gpu =
+            demand.seconds(&profile, KERNEL_EFFICIENCY) * spec.sharers as f64 / gpus.stations.len() as f64;
+        if on_gpu > on_cpu {
+            let (name, cores) = (gpus.describe(), spec.threads);
+            return Err(Error::Absent(format!(
+                "{cores} cores are faster at this fit than {name}, with {profile}"
+            )));
+        }
+    }
+    Ok(())
+}

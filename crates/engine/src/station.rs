@@ -1,0 +1,124 @@
+//! A place where passes run: one GPU, or the CPU.
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+use firesteel_core::{Backend, Error, Ledger, Result, SLOT_BYTES, pages};
+use firesteel_gpu::driver::Capacity;
+use firesteel_gpu::{Gpu, Profile, Slot};
+use memmap2::MmapMut;
+
+use crate::BackendKind;
+
+pub struct Station {
+    pub backend: Arc<dyn Backend>,
+    pub device: Option<Device>,
+}
+
+pub struct Device {
+    pub gpu: Gpu,
+    pub ledger: Arc<Ledger>,
+    pub latest_budget: AtomicUsize,
+    at_first_use: OnceLock<Capacity>,
+    profile: OnceLock<Profile>,
+}
+
+impl Device {
+    /// Unless one is `given`: seven eighths of what was free at first use, and of an equal share of the card.
+    pub fn budget(&self, given: Option<usize>, sharers: usize) -> Result<usize> {
+        let capacity = cached(&self.at_first_use, || self.gpu.driver().capacity())?;
+        let budget = given.unwrap_or(capacity.free.min(capacity.total / sharers.max(1)) / 8 * 7);
+        self.latest_budget.store(budget, Relaxed);
+        Ok(budget)
+    }
+
+    /// Whether `bytes` more leave others on the card enough for a context and for streaming.
+    pub fn can_spare(&self, bytes: usize) -> Result<bool> {
+        let capacity = self.gpu.driver().capacity()?;
+        Ok(capacity.free.saturating_sub(bytes) >= (capacity.total / 16).min(2 << 30))
+    }
+
+    pub fn profile(&self) -> Result<Profile> {
+        cached(&self.profile, || self.gpu.measure())
+    }
+}
+
+fn cached<T: Copy>(cell: &OnceLock<T>, find: impl FnOnce() -> Result<T>) -> Result<T> {
+    match cell.get() {
+        Some(known) => Ok(*known),
+        None => find().map(|found| *cell.get_or_init(|| found)),
+    }
+}
+
+impl Station {
+    pub fn of_gpu(gpu: Gpu) -> Arc<Self> {
+        let (backend, ledger) = (Arc::new(gpu.clone()), Ledger::new("spark.firesteel.memory.device"));
+        let device = Device {
+            gpu,
+            ledger,
+            latest_budget: AtomicUsize::new(0),
+            at_first_use: OnceLock::new(),
+            profile: OnceLock::new(),
+        };
+        Arc::new(Self { backend, device: Some(device) })
+    }
+
+    pub fn fault(&self) -> Option<Error> {
+        self.device.as_ref()?.gpu.driver().fault()
+    }
+
+    pub fn staging(&self, bytes: usize) -> Result<Staging> {
+        match &self.device {
+            Some(device) => device.gpu.slot(bytes).map(Staging::Pinned),
+            None => pages(bytes.max(SLOT_BYTES)).map(Staging::Plain),
+        }
+    }
+}
+
+/// Host memory through which bytes pass on their way to a home. It is outside the budgets.
+pub enum Staging {
+    Pinned(Slot),
+    Plain(MmapMut),
+}
+
+impl Staging {
+    pub fn bytes(&self) -> &[u8] {
+        match self {
+            Self::Pinned(slot) => slot.bytes(),
+            Self::Plain(pages) => pages,
+        }
+    }
+
+    /// Waits for the copies that still read it.
+    pub fn bytes_mut(&mut self) -> Result<&mut [u8]> {
+        match self {
+            Self::Pinned(slot) => slot.bytes_mut(),
+            Self::Plain(pages) => Ok(pages),
+        }
+    }
+}
+
+/// All stations of one backend. Blocks are dealt to them in turn.
+pub struct Fleet {
+    pub kind: BackendKind,
+    pub stations: Vec<Arc<Station>>,
+}
+
+impl Fleet {
+    pub fn devices(&self) -> impl Iterator<Item = &Device> {
+        self.stations.iter().filter_map(|station| station.device.as_ref())
+    }
+
+    pub fn station_of(&self, partition: u32, block: usize) -> usize {
+        (partition as usize + block) % self.stations.len()
+    }
+
+    pub fn describe(&self) -> String {
+        let names: Vec<String> = self.stations.iter().map(|station| station.backend.describe()).collect();
+        let counted = names.chunk_by(PartialEq::eq).map(|same| match same {
+            [only] => only.clone(),
+            _ => format!("{} × {}", same.len(), same[0]),
+        });
+        counted.collect::<Vec<_>>().join(", ")
+    }
+}

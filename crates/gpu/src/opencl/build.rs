@@ -1,0 +1,86 @@
+//! Builds programs, through the disk cache.
+
+use std::ffi::CStr;
+
+use cl3::error_codes::CL_BUILD_PROGRAM_FAILURE;
+use cl3::program::{
+    CL_PROGRAM_BINARIES, CL_PROGRAM_BUILD_LOG, build_program, create_program_with_binary,
+    create_program_with_source, get_program_build_info, get_program_info, release_program,
+};
+use firesteel_core::{Error, Result};
+
+use super::context::{Context, Object, Outcome, as_shortage, describe_failure};
+use super::occupancy;
+use super::traits::Traits;
+use crate::cache::KernelCache;
+use crate::program::{Dialect, Program};
+
+/// Without `-w`, drivers print a count of their warnings on the process's standard error.
+const OPTIONS: &CStr = c"-cl-std=CL1.2 -w";
+
+/// A failure leaves the device as it was, so it is no fault.
+pub fn build(context: &Context, cache: &KernelCache, program: &Program) -> Result<Object> {
+    let Traits { name, platform, driver_version, is_cpu, is_nvidia, .. } = &context.traits;
+    let (builder, source) = (Builder { context, file: program.file }, program.source(Dialect::OpenCl));
+    // PoCL keeps a cache of its own, and takes seconds to make a binary that it then compiles again.
+    if *is_cpu {
+        return builder.compile(&source);
+    }
+    let key = format!("{name} on {platform} {driver_version} with {OPTIONS:?}\n{source}");
+    let mut fresh = None;
+    let binary = cache.get_or_build(&key, "clbin", || binary_of(fresh.insert(builder.compile(&source)?)));
+    let bounded = binary
+        .as_ref()
+        .ok()
+        .filter(|_| *is_nvidia)
+        .and_then(|ptx| occupancy::with_launch_bounds(ptx, program));
+    if let Some(built) = bounded.and_then(|ptx| builder.load(&ptx).ok()) {
+        return Ok(built);
+    }
+    match fresh {
+        Some(built) => Ok(built),
+        // A driver may refuse a binary of another build of itself.
+        None => builder.load(&binary?).or_else(|_| builder.compile(&source)),
+    }
+}
+
+struct Builder<'a> {
+    context: &'a Context,
+    file: &'a str,
+}
+
+impl Builder<'_> {
+    fn compile(&self, source: &str) -> Result<Object> {
+        let handle = create_program_with_source(self.context.raw(), &[source]);
+        // SAFETY: the program is new.
+        self.finish(handle.map(|handle| unsafe { Object::new(handle, release_program) }))
+    }
+
+    fn load(&self, binary: &[u8]) -> Result<Object> {
+        // SAFETY: this driver made the binary, the cache checked that it is whole, and the program is new.
+        self.finish(unsafe {
+            create_program_with_binary(self.context.raw(), &[self.context.device.id()], &[binary])
+                .map(|handle| Object::new(handle, release_program))
+        })
+    }
+
+    fn finish(&self, created: Outcome<Object>) -> Result<Object> {
+        let failed = |status| describe_failure(&format!("building {}", self.file), as_shortage(status));
+        let (program, device) = (created.map_err(failed)?, self.context.device.id());
+        match build_program(program.raw(), &[device], OPTIONS, None, std::ptr::null_mut()) {
+            Ok(()) => Ok(program),
+            Err(CL_BUILD_PROGRAM_FAILURE) => {
+                let log = get_program_build_info(program.raw(), device, CL_PROGRAM_BUILD_LOG);
+                let (log, name) = (log.map(String::from).unwrap_or_default(), &self.context.traits.name);
+                Err(Error::Device(format!("{} does not compile for {name}:\n{}", self.file, log.trim())))
+            }
+            Err(status) => Err(failed(status)),
+        }
+    }
+}
+
+fn binary_of(program: &Object) -> Result<Vec<u8>> {
+    let binaries = get_program_info(program.raw(), CL_PROGRAM_BINARIES).map(Vec::<Vec<u8>>::from);
+    let binary = binaries.unwrap_or_default().pop().filter(|binary| !binary.is_empty());
+    binary.ok_or_else(|| Error::Unsupported("the OpenCL driver gives no binary to cache".into()))
+}

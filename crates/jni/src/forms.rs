@@ -1,0 +1,63 @@
+//! The plain forms in which the engine's values cross to Java. `Native.java` describes each.
+
+use firesteel_core::{Error, Loss, Statistic};
+use firesteel_engine::{BackendKind, PartSummary, Placement, Status};
+use jni::Env;
+use jni::objects::JString;
+
+use crate::guard::Outcome;
+
+pub fn size(number: impl Into<i64>) -> Outcome<usize> {
+    let number = number.into();
+    Ok(usize::try_from(number).map_err(|_| Error::Misuse(format!("the size {number} is negative")))?)
+}
+
+/// `None` for "auto".
+pub fn backend(env: &Env<'_>, name: &JString<'_>) -> Outcome<Option<BackendKind>> {
+    let name = name.try_to_string(env)?;
+    Ok((name != "auto").then(|| name.parse()).transpose()?)
+}
+
+pub fn loss(name: &str, width: usize) -> Outcome<Loss> {
+    match name {
+        "logistic" => Ok(Loss::Logistic),
+        "softmax" => Ok(Loss::Softmax { classes: width }),
+        _ => Err(Error::Misuse(format!("there is no loss named {name:?}")).into()),
+    }
+}
+
+pub fn statistic(env: &Env<'_>, name: &JString<'_>, width: i32) -> Outcome<Statistic> {
+    let (name, width) = (name.try_to_string(env)?, size(width)?);
+    match name.strip_suffix(" curvature") {
+        Some(name) => loss(name, width).map(Statistic::Curvature),
+        None if name == "moments" => Ok(Statistic::Moments),
+        None => loss(&name, width).map(Statistic::Gradient),
+    }
+}
+
+pub fn placement_fields(placement: Placement) -> [String; 4] {
+    let Placement { backend, device, why_no_gpu, gpu_is_broken } = placement;
+    [backend.name().into(), device, why_no_gpu.unwrap_or_default(), gpu_is_broken.to_string()]
+}
+
+pub fn summary_fields(PartSummary { cols, entries, checksum, labels }: &PartSummary) -> Vec<usize> {
+    let counts = [*cols, *entries, *checksum as usize, labels.rows as usize, labels.positive_rows as usize];
+    let sums =
+        [labels.weight_sum, labels.weight_square_sum].into_iter().chain(labels.class_weights.iter().copied());
+    counts.into_iter().chain(sums.map(|sum| sum.to_bits() as usize)).collect()
+}
+
+pub fn status_fields(Status { devices, host_bytes, disk_bytes, traffic, passes }: Status) -> Vec<String> {
+    let counts = [host_bytes, disk_bytes, traffic.bytes_to_device, traffic.bytes_from_device, passes];
+    let of_devices = devices.into_iter().flat_map(|device| {
+        let (held, budget) = (device.held_bytes.to_string(), device.budget_bytes.to_string());
+        [
+            device.backend.name().into(),
+            device.name,
+            held,
+            budget,
+            device.fault.map(|cause| cause.to_string()).unwrap_or_default(),
+        ]
+    });
+    counts.into_iter().map(|count| count.to_string()).chain(of_devices).collect()
+}

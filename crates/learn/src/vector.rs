@@ -1,0 +1,39 @@
+//! Arithmetic on slices of equal length, in forms that the compiler vectorises.
+
+pub fn dot(a: &[f64], b: &[f64]) -> f64 {
+    // The compiler may not reorder one running sum, so keep several.
+    const LANES: usize = 8;
+    let ((a_chunks, a_rest), (b_chunks, b_rest)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
+    let mut sums = [0.0; LANES];
+    for (a, b) in a_chunks.iter().zip(b_chunks) {
+        (0..LANES).for_each(|lane| sums[lane] += a[lane] * b[lane]);
+    }
+    sums.iter().sum::<f64>() + a_rest.iter().zip(b_rest).map(|(a, b)| a * b).sum::<f64>()
+}
+
+pub fn norm(a: &[f64]) -> f64 {
+    dot(a, a).sqrt()
+}
+
+/// total += factor·term.
+pub fn add_scaled(total: &mut [f64], factor: f64, term: &[f64]) {
+    total.iter_mut().zip(term).for_each(|(total, term)| *total += factor * term);
+}
+
+pub fn rescale(values: &mut [f64], factor: f64) {
+    values.iter_mut().for_each(|value| *value *= factor);
+}
+
+pub fn difference(a: &[f64], b: &[f64]) -> Vec<f64> {
+    a.iter().zip(b).map(|(a, b)| a - b).collect()
+}
+
+/// Element by element.
+pub fn product(a: &[f64], b: &[f64]) -> Vec<f64> {
+    a.iter().zip(b).map(|(a, b)| a * b).collect()
+}
+
+/// from + fraction·(to − from).
+pub fn between(from: &[f64], to: &[f64], fraction: f64) -> Vec<f64> {
+    from.iter().zip(to).map(|(from, to)| from + fraction * (to - from)).collect()
+}

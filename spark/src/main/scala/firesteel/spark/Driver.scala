@@ -1,0 +1,32 @@
+package firesteel.spark
+
+import org.apache.spark.api.plugin.PluginContext
+import org.apache.spark.firesteel.Internals
+
+import firesteel.spark.cluster.Seat
+
+/** What executors ask of the driver. */
+object Driver {
+  sealed trait Question extends Serializable
+  final case class Register(seat: Seat) extends Question
+  final case class IsWanted(standIn: Long, executor: String) extends Question
+
+  /** Tasks are static code, and an executor has one plugin at a time. `Plugin` owns this. */
+  @volatile private[spark] var line: Option[PluginContext] = None
+
+  /** Spark's RPC may not see our classes, and only it can serialise an `attachment` of its own. */
+  def ask[T](question: Question, attachment: AnyRef = None): T =
+    line.get.ask((Internals.serialize(question), attachment)).asInstanceOf[T]
+
+  private[spark] def answer(application: Application, message: Any): Boolean = {
+    val (question, attachment) = message.asInstanceOf[(Array[Byte], AnyRef)]
+    Internals.deserialize[Question](question) match {
+      case Register(seat) =>
+        application.executors.register(seat, attachment)
+        true
+      // A running task would keep a decommissioned executor from leaving.
+      case IsWanted(token, executor) =>
+        application.standIns.confirm(token) && application.executors.isUsable(executor)
+    }
+  }
+}

@@ -1,0 +1,30 @@
+package firesteel.spark
+
+import org.apache.spark.network.util.JavaUtils
+
+/** The default for `spark.firesteel.memory.host`. */
+private[spark] object HostBudget {
+
+  /** A container is the heap, the overhead and the off-heap size, and an executor that outgrows it is killed.
+    * The engine takes half of the last two. In local mode the driver is the executor.
+    */
+  def of(conf: Map[String, String]): Long = {
+    val isLocal = conf.get("spark.master").exists(master => master == "local" || master.startsWith("local["))
+    def setting(name: String) =
+      conf
+        .get(s"spark.driver.$name")
+        .filter(_ => isLocal)
+        .orElse(conf.get(s"spark.executor.$name"))
+        .map(_.trim)
+    def bytes(name: String) = setting(name).map(JavaUtils.byteStringAsMb(_) << 20)
+
+    val heap = if (isLocal) Runtime.getRuntime.maxMemory else bytes("memory").getOrElse(1L << 30)
+    val share = (setting("memoryOverheadFactor").fold(0.1)(_.toDouble) * heap).toLong
+    val overhead =
+      bytes("memoryOverhead").getOrElse(share.max(bytes("minMemoryOverhead").getOrElse(384L << 20)))
+    val hasOffHeap = conf.get("spark.memory.offHeap.enabled").exists(_.trim.toBoolean)
+    val offHeap =
+      conf.get("spark.memory.offHeap.size").filter(_ => hasOffHeap).map(JavaUtils.byteStringAsBytes)
+    (overhead + offHeap.getOrElse(0L)) / 2
+  }
+}

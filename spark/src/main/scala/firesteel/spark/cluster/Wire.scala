@@ -1,0 +1,19 @@
+package firesteel.spark.cluster
+
+import org.apache.spark.firesteel.Internals
+
+import firesteel.spark.Obstacle
+
+/** Values travel as plain bytes. Spark's RPC may not see our classes, and Kryo may demand that they
+  * be registered.
+  */
+private[spark] object Wire {
+  def pack[T](body: => T): Array[Byte] =
+    Internals.serialize(
+      try Right(body)
+      catch { case obstacle: Obstacle => Left(obstacle) }
+    )
+
+  /** Returns what `pack`'s body returned, or throws the obstacle that it threw. */
+  def unpack[T](bytes: Array[Byte]): T = Internals.deserialize[Either[Obstacle, T]](bytes).toTry.get
+}

@@ -1,0 +1,94 @@
+package firesteel.spark.rows
+
+import java.util.concurrent.atomic.AtomicLong
+
+import scala.collection.concurrent.TrieMap
+import scala.util.Try
+
+import org.apache.spark.firesteel.Internals
+import org.apache.spark.rdd.RDD
+import org.apache.spark.sql.{Column, Dataset}
+import org.apache.spark.sql.catalyst.InternalRow
+import org.apache.spark.sql.execution.SQLExecution
+
+import firesteel.spark.Call
+import firesteel.spark.cluster.Wire
+
+/** Gets a fit's partitions into the executors' engines, reading only what they do not hold. */
+private[rows] final class Loader(call: Call, dataset: Dataset[_], features: Column, targets: Seq[Column]) {
+  private val application = call.application
+  private val sc = application.sc
+  private val whole = new Scan(dataset.select(features +: targets: _*), hasFeatures = true)
+  private val cached = CachedRows.of(whole.selected.queryExecution.optimizedPlan)
+  private val kept = cached.map(application.residency.columns(_, call.settings))
+
+  val table: Table = Table(
+    Loader.lastTable.incrementAndGet(),
+    call.settings,
+    Internals.coresPerExecutor(sc),
+    application.executors.sharers,
+    sc.isLocal,
+    kept.map(_._2)
+  )
+
+  /** The partitions that have rows, in order. */
+  def load(): Vector[Part] = kept.map(_._1).zip(cached) match {
+    case None => whole.read(0 until whole.rdd.getNumPartitions)
+    case Some((column, rows)) =>
+      column.synchronized {
+        val held = survey(column.holders)
+        val lackTargets = held.collect { case (partition, Held.Features) => partition }
+        val joined = new Scan(dataset.select(targets: _*), hasFeatures = false).read(lackTargets)
+        val present = held.collect { case (_, Held.All(part)) => part } ++ joined
+        val parts = present ++ whole.read((0 until rows.partitions).diff(present.map(_.partition)))
+        column.holders = parts.map(part => part.partition -> part.executor).toMap
+        parts.sortBy(_.partition)
+      }
+  }
+
+  /** From their lineage. */
+  def readAgain(partitions: Seq[Int]): Vector[Part] = whole.read(partitions)
+
+  private def survey(holders: Map[Int, String]): Vector[(Int, Held)] = {
+    val byExecutor =
+      holders.toSeq.groupMap(_._2)(_._1).toSeq.filter(own => application.executors.isUsable(own._1))
+    byExecutor.foreach { case (executor, _) => application.holders.add(table.id, executor) }
+    val requests = byExecutor.map { case (executor, partitions) =>
+      executor -> Loader.adopt(table, partitions)
+    }
+    application.executors.gather(requests, () => ()).flatMap(_.getOrElse(Nil)).toVector
+  }
+
+  private final class Scan(select: => Dataset[_], hasFeatures: Boolean) {
+    lazy val selected: Dataset[_] = call.time("plan")(select)
+
+    /** As in `Dataset.rdd`: listeners see the query, and an `Observation` on it completes. */
+    lazy val rdd: RDD[InternalRow] = call.time("plan") {
+      val query = selected.queryExecution
+      SQLExecution.withNewExecutionId(query, Some("rdd"))(query.toRdd)
+    }
+
+    def read(partitions: Seq[Int]): Vector[Part] = if (partitions.isEmpty) Vector.empty
+    else {
+      val results = TrieMap.empty[Int, Try[Option[Part]]]
+      // An executor may be done long before the job is.
+      def take(index: Int, packed: Array[Byte]): Unit = {
+        results(index) = Try(Wire.unpack[Option[Part]](packed))
+        results(index).foreach(_.foreach(part => application.holders.add(table.id, part.executor)))
+      }
+      sc.runJob(rdd, new Ingest(table, selected.schema, hasFeatures), partitions, take _)
+      val parts = partitions.indices.toVector.flatMap(results(_).get)
+      if (hasFeatures) call.rowsRead += parts.map(_.labels.rows).sum
+      parts
+    }
+  }
+}
+
+private object Loader {
+  private val lastTable = new AtomicLong
+
+  private def adopt(table: Table, partitions: Seq[Int]): () => Seq[(Int, Held)] = () => {
+    val placement = table.open()
+    partitions.map(partition => partition -> table.adopt(partition, placement))
+  }
+}

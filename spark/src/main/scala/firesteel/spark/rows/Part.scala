@@ -1,0 +1,65 @@
+package firesteel.spark.rows
+
+import java.lang.Double.longBitsToDouble
+
+import org.apache.spark.SparkEnv
+import org.apache.spark.firesteel.Internals
+
+/** What the labels and weights of some rows add up to. Rows of weight zero count only in `rows`. */
+final case class Labels(
+    rows: Long,
+    positiveRows: Long,
+    weightSum: Double,
+    weightSquareSum: Double,
+    classWeights: Vector[Double]
+) {
+  def +(other: Labels): Labels = Labels(
+    rows + other.rows,
+    positiveRows + other.positiveRows,
+    weightSum + other.weightSum,
+    weightSquareSum + other.weightSquareSum,
+    classWeights.zipAll(other.classWeights, 0.0, 0.0).map { case (own, added) => own + added }
+  )
+}
+
+/** A partition with rows, and the executor that holds it. */
+final case class Part(
+    partition: Int,
+    cols: Int,
+    entries: Long,
+    checksum: Long,
+    labels: Labels,
+    executor: String,
+    location: String,
+    placement: Placement
+)
+
+object Part {
+
+  /** From the result of `Native.finishIngest` on this executor. */
+  def here(partition: Int, summary: Array[Long], placement: Placement): Part = {
+    val sums = summary.drop(5).map(longBitsToDouble)
+    val labels = Labels(summary(3), summary(4), sums(0), sums(1), sums.drop(2).toVector)
+    val (executor, location) = (SparkEnv.get.executorId, Internals.ownLocation)
+    Part(partition, summary(0).toInt, summary(1), summary(2), labels, executor, location, placement)
+  }
+}
+
+/** The partitions that one executor holds. It merges them itself. */
+final case class Site(
+    executor: String,
+    location: String,
+    placement: Placement,
+    partitions: Array[Int],
+    weight: Double
+)
+
+object Site {
+
+  /** In the order of their first partitions. */
+  def all(parts: Seq[Part]): Vector[Site] =
+    parts.groupBy(_.executor).values.toVector.sortBy(_.head.partition).map { own =>
+      val Part(_, _, _, _, _, executor, location, placement) = own.head
+      Site(executor, location, placement, own.map(_.partition).toArray, own.map(_.labels.weightSum).sum)
+    }
+}

@@ -1,0 +1,65 @@
+package firesteel.spark.rows
+
+import org.apache.spark.SparkEnv
+
+import firesteel.engine.{EngineException, Native, NativeLibrary}
+import firesteel.spark.{Obstacle, Settings}
+
+/** What each executor needs to make its share of a fit's table.
+  *
+  * @param sharers for each executor, how many use its GPUs
+  * @param keys set if the rows come from a cached frame, and stay after the fit
+  */
+private[rows] final case class Table(
+    id: Long,
+    settings: Settings,
+    threads: Int,
+    sharers: Map[String, Int],
+    isLocal: Boolean,
+    keys: Option[Residency.Keys]
+) {
+
+  /** In this JVM's engine, which chooses the backend once. */
+  def open(): Placement =
+    try {
+      NativeLibrary.load()
+      Placement.of(
+        Native.openTable(
+          id,
+          settings.backend,
+          settings.precision == Settings.Float32,
+          settings.deviceBudget.getOrElse(-1L),
+          settings.hostBudget,
+          // An executor that has just joined is taken to be like the most crowded.
+          sharers.getOrElse(SparkEnv.get.executorId, sharers.values.maxOption.getOrElse(1)),
+          threads,
+          settings.deviceProfile.toArray,
+          !isLocal,
+          keys.fold(Array.emptyLongArray)(keys => Array(keys.rdd.toLong, keys.features, keys.targets))
+        )
+      )
+    } catch {
+      case cause: EngineException if settings.backend == Settings.Auto =>
+        throw Obstacle.Declined(cause.getMessage)
+      case cause: EngineException => throw Obstacle.NoBackend(cause.getMessage)
+    }
+
+  /** Of the partition in this executor's share of Spark's cache, or 0. */
+  def version(partition: Int): Long = keys.fold(0L)(keys => BlockVersions.of(keys.rdd, partition))
+
+  def adopt(partition: Int, placement: Placement): Held =
+    placement.guard(Native.adopt(id, partition, version(partition))) match {
+      case null => Held.Nothing
+      case Array() => Held.Features
+      case summary => Held.All(Part.here(partition, summary, placement))
+    }
+}
+
+/** How much of a partition an executor has. */
+private[rows] sealed trait Held extends Serializable
+
+private[rows] object Held {
+  case object Nothing extends Held
+  case object Features extends Held
+  final case class All(part: Part) extends Held
+}
