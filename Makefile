@@ -9,7 +9,7 @@ MAVEN := mvn --batch-mode --quiet --file spark/pom.xml
 SOURCES := Cargo.toml Cargo.lock pyproject.toml hatch_build.py spark/pom.xml \
 	$(shell find crates spark/src python -type f -not -name '*.pyc' -not -path '*/tests/*')
 
-.PHONY: demo test lint format conformance benchmark benchmark-passes benchmark-cold-start
+.PHONY: demo test lint format conformance benchmark benchmark-passes benchmark-cold-start benchmark-memory benchmark-cluster
 
 demo: .venv/installed
 	.venv/bin/python examples/demo.py
@@ -41,6 +41,14 @@ benchmark: .venv/installed target/benchmarks/Data.class
 benchmark-passes: .venv/tools
 	cargo build --release --locked --package firesteel-benchmark-door
 	.venv/bin/python benchmarks/passes.py --backend $(BACKEND)
+	.venv/bin/python benchmarks/variants.py --backend $(BACKEND)
+
+benchmark-memory: .venv/installed target/benchmarks/Data.class
+	.venv/bin/python benchmarks/memory.py --backend $(BACKEND)
+	.venv/bin/python benchmarks/container.py --backend $(BACKEND)
+
+benchmark-cluster: .venv/installed target/benchmarks/Data.class
+	.venv/bin/python benchmarks/cluster.py --backend $(BACKEND)
 
 benchmark-cold-start: .venv/installed target/benchmarks/Data.class
 	.venv/bin/python benchmarks/cold_start.py

@@ -11,21 +11,22 @@ import org.apache.spark.unsafe.Platform;
 
 /** The rows of fits.py, made in the JVM since Python would take minutes, and the scan that is their floor. */
 public final class Data {
-  /** Labels are drawn from a seeded linear model. `entries` is 0 for dense rows. */
-  public static Dataset<Row> frame(SparkSession spark, long rows, int cols, int classes, int entries, int partitions) {
+  /** Labels are drawn from a seeded linear model. `entries` is 0 for dense rows, and `topics` 0 for independent sparse columns. */
+  public static Dataset<Row> frame(SparkSession spark, long rows, int cols, int classes, int entries, int topics, int partitions) {
     StructType schema = new StructType().add("features", SQLDataTypes.VectorType()).add("label", "double");
-    MapFunction<Long, Row> draw = new Draw(cols, classes, entries);
+    MapFunction<Long, Row> draw = new Draw(cols, classes, entries, topics);
     return spark.range(0, rows, 1, partitions).map(draw, Encoders.row(schema));
   }
 
   private static final class Draw implements MapFunction<Long, Row> {
-    private final int cols, classes, entries;
+    private final int cols, classes, entries, topics;
     private transient double[] model;
 
-    Draw(int cols, int classes, int entries) {
+    Draw(int cols, int classes, int entries, int topics) {
       this.cols = cols;
       this.classes = classes;
       this.entries = entries;
+      this.topics = topics;
     }
 
     @Override
@@ -44,6 +45,7 @@ public final class Data {
       for (int at = 1; at < values.length; at++) {
         values[at] = kept * values[at - 1] + Math.sqrt(1 - kept * kept) * random.nextGaussian();
       }
+      if (topics > 0) Arrays.fill(values, 1);
       // The largest of the margins plus Gumbel noise is a draw from their softmax.
       double label = 0, best = Double.NEGATIVE_INFINITY;
       for (int k = 0; k < classes; k++) {
@@ -59,9 +61,15 @@ public final class Data {
       return RowFactory.create(indices == null ? Vectors.dense(values) : Vectors.sparse(cols, indices, values), label);
     }
 
-    /** Column popularity follows Zipf's law, and popular columns are scattered, as hashed words are. */
+    /**
+     * Column popularity follows Zipf's law, and popular columns are scattered, as hashed words are. Half of a
+     * row's words come from its topic's own ranking, so they occur together.
+     */
     private int[] skewedIndices(SplittableRandom random) {
-      return random.doubles().mapToInt(u -> (int) ((long) Math.pow(cols, u) * 2_654_435_761L % cols))
+      long ownStart = topics > 0 ? (long) cols * random.nextInt(topics) / topics : 0;
+      return random.doubles()
+          .mapToLong(u -> (long) Math.pow(cols, u) + (topics > 0 && random.nextBoolean() ? ownStart : 0))
+          .mapToInt(rank -> (int) (rank * 2_654_435_761L % cols))
           .distinct().limit(entries).sorted().toArray();
     }
   }

@@ -12,10 +12,13 @@ class Case:
     classes: int = 2
     entries: int | None = None
     """Per row, if sparse."""
+    topics: int = 0
+    """With topics, sparse rows are sets of words: ones, in columns that occur together."""
 
     def __str__(self) -> str:
         sparse = f", {self.entries} a row" if self.entries else ""
-        return f"{self.rows:,} x {self.cols:,}{sparse}, {self.classes} classes"
+        words = f" from {self.topics} topics" if self.topics else ""
+        return f"{self.rows:,} x {self.cols:,}{sparse}{words}, {self.classes} classes"
 
     @property
     def own_bytes(self) -> int:

@@ -6,7 +6,7 @@ import sys
 import tempfile
 
 from cases import Case, M
-from fits import Bench
+from fits import Bench, unkept
 
 DENSE, SPARSE = Case(M, 15), Case(M // 10, 10_000, entries=50)
 # The rows, and the backend with which the session starts. Under `auto` the plugin starts CUDA in the
@@ -20,7 +20,7 @@ def measure(case: Case, at_start: str) -> None:
     bench.warm_up(case, with_stock=False)
     frame = bench.frame(case)
     bench.fit(frame, "cpu", iterations=10)
-    first, *later = (bench.fit(frame, "cuda", iterations=10).seconds for _ in range(4))
+    first, *later = (bench.fit(unkept(frame), "cuda", iterations=10).seconds for _ in range(4))
     print(f"first fit {first:.3f} s, later ones {min(later):.3f} s, extra {first - min(later):.3f} s")
     bench.spark.stop()
 

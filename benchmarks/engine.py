@@ -1,7 +1,6 @@
 """The engine without Spark, through the C interface in `door/`."""
 
 import ctypes
-import os
 from pathlib import Path
 from typing import Any
 
@@ -17,28 +16,44 @@ def _address(array: NDArray[Any] | None) -> ctypes.c_void_p:
 
 
 class EngineRows:
-    """A NumPy array or SciPy CSR matrix and its labels, resident on a backend."""
+    """A NumPy array or SciPy CSR matrix and its labels, on a backend. A budget of 0 is none."""
 
-    def __init__(self, backend: str, x: Any, labels: Doubles) -> None:
+    def __init__(
+        self,
+        backend: str,
+        x: Any,
+        labels: Doubles,
+        float32: bool = False,
+        device_budget: int = 0,
+        host_budget: int = 0,
+    ) -> None:
         self._door = ctypes.CDLL(str(LIBRARY))
         self._door.load.restype = ctypes.c_void_p
         self._door.gradient.restype = ctypes.c_double
+        self._door.curvature.restype = ctypes.c_double
+        self._door.bytes_to_device.restype = ctypes.c_size_t
         self._door.release.restype = ctypes.c_size_t
         dense = isinstance(x, np.ndarray)
         arrays = (
             (x, None, None) if dense else (x.data, x.indptr.astype(np.uint64), x.indices.astype(np.uint32))
         )
-        sizes = map(ctypes.c_size_t, x.shape)
-        table = self._door.load(backend.encode(), *sizes, *map(_address, arrays), _address(labels))
+        sizes = map(ctypes.c_size_t, (device_budget, host_budget, *x.shape))
+        table = self._door.load(
+            backend.encode(), ctypes.c_bool(float32), *sizes, *map(_address, arrays), _address(labels)
+        )
         self._table = ctypes.c_void_p(table)
 
     def gradient(self, coefficients: Doubles, result: Doubles) -> float:
         """Fills `result` with the gradient and then the loss. Returns the seconds spent in kernels."""
         cols, width = ctypes.c_size_t(len(coefficients) - 1), ctypes.c_size_t(coefficients[0].size)
-        threads = ctypes.c_size_t(len(os.sched_getaffinity(0)))
-        return float(
-            self._door.gradient(self._table, cols, width, _address(coefficients), threads, _address(result))
-        )
+        return float(self._door.gradient(self._table, cols, width, _address(coefficients), _address(result)))
+
+    def curvature(self, cols: int) -> float:
+        """The seconds of one pass for the Hessian."""
+        return float(self._door.curvature(self._table, ctypes.c_size_t(cols)))
+
+    def bytes_to_device(self) -> int:
+        return int(self._door.bytes_to_device(self._table))
 
     def release(self) -> int:
         """Frees the rows, and returns the most bytes that the engine held for them."""

@@ -4,13 +4,15 @@ import argparse
 import ctypes
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median
 from typing import Any
 
 import numpy as np
+import pyspark
 from pyspark.ml.classification import LogisticRegression, LogisticRegressionModel
 from pyspark.sql import DataFrame, SparkSession
 
@@ -33,6 +35,11 @@ def cases(backend: str) -> dict[str, Case]:
     }
 
 
+def unkept(frame: DataFrame) -> DataFrame:
+    """The same cached rows, behind a step that makes every fit read them."""
+    return frame.coalesce(2 * CORES)
+
+
 def timed(action: Callable[[], object]) -> float:
     start = time.perf_counter()
     action()
@@ -53,32 +60,59 @@ class Fit:
     def parameters(self) -> Any:
         return np.append(self.model.coefficientMatrix.toArray(), self.model.interceptVector.toArray())
 
+    def show(self, name: str) -> None:
+        record = self.record
+        phases = ", ".join(f"{phase} {seconds:.3f}" for phase, seconds in record["seconds"].items())
+        to_device, to_disk = record["bytes_to_device"] / 1e6, record["bytes_to_disk"] / 1e6
+        moved = f"{to_device:.1f} MB to the device, {to_disk:.0f} to the disk"
+        print(f"  {name:10}{self.seconds:8.3f} s  {record['rounds']} rounds, {moved}: {phases}", flush=True)
+
 
 class Bench:
-    def __init__(self, backend: str, memory: str, at_start: str = "auto") -> None:
+    def __init__(self, backend: str, memory: str, at_start: str = "auto", executors: int = 0) -> None:
+        """`memory` is the heap, in GiB with a "g", of each of `executors`, or of the driver in local mode."""
         # Stock gets its best BLAS: the system's native one, one thread per task, else the JVM's vectors.
         os.environ["OPENBLAS_NUM_THREADS"] = "1"
-        builder = SparkSession.builder.master(f"local[{CORES}]").config(
-            map={
-                "spark.driver.memory": memory,
-                "spark.driver.maxResultSize": "0",
-                "spark.driver.extraClassPath": str(DATA_CLASSES),
-                "spark.driver.extraJavaOptions": "--add-modules=jdk.incubator.vector",
-                "spark.log.level": "ERROR",
-                "spark.ui.showConsoleProgress": "false",
-                "spark.firesteel.backend": at_start,
-                "spark.firesteel.strict": "true",
-            }
-        )
-        self.spark = firesteel.enable(builder).getOrCreate()
+        conf: dict[str, Any] = {
+            "spark.driver.memory": "4g" if executors else memory,
+            "spark.executor.memory": memory,
+            "spark.driver.maxResultSize": "0",
+            "spark.log.level": "ERROR",
+            "spark.ui.showConsoleProgress": "false",
+            "spark.firesteel.backend": at_start,
+            "spark.firesteel.strict": "true",
+        }
+        for role in ("driver", "executor"):
+            conf[f"spark.{role}.extraClassPath"] = str(DATA_CLASSES)
+            conf[f"spark.{role}.extraJavaOptions"] = "--add-modules=jdk.incubator.vector"
+        master = f"local[{CORES}]"
+        if executors:
+            os.environ.setdefault("SPARK_HOME", str(Path(pyspark.__file__).parent))
+            os.environ.setdefault("SPARK_SCALA_VERSION", "2.13")
+            cores = max(1, CORES // executors)
+            master = f"local-cluster[{executors},{cores},{int(memory.removesuffix('g')) << 10}]"
+            conf |= {"spark.cores.max": executors * cores, "spark.scheduler.minRegisteredResourcesRatio": 1}
+        self.spark = firesteel.enable(SparkSession.builder.master(master).config(map=conf)).getOrCreate()
         self.jvm: Any = self.spark._jvm
         self.backend = backend
 
+    def source(self, case: Case) -> DataFrame:
+        shape = case.rows, case.cols, case.classes, case.entries or 0, case.topics, 2 * CORES
+        return DataFrame(self.jvm.Data.frame(self.spark._jsparkSession, *shape), self.spark)
+
     def frame(self, case: Case) -> DataFrame:
-        shape = case.rows, case.cols, case.classes, case.entries or 0, 2 * CORES
-        frame = DataFrame(self.jvm.Data.frame(self.spark._jsparkSession, *shape), self.spark).cache()
+        frame = self.source(case).cache()
         frame.count()
         return frame
+
+    @contextmanager
+    def using(self, settings: dict[str, object]) -> Iterator[None]:
+        """Keys are those under `spark.firesteel.`."""
+        for key, value in settings.items():
+            self.spark.conf.set(f"spark.firesteel.{key}", str(value))
+        yield
+        for key in settings:
+            self.spark.conf.unset(f"spark.firesteel.{key}")
 
     def fit(self, frame: DataFrame, backend: str, iterations: int = 200) -> Fit:
         self.spark.conf.set("spark.firesteel.backend", backend)
@@ -94,8 +128,9 @@ class Bench:
         if with_stock:
             self.fit(frame, "off", iterations=10)
         for _ in range(3):
-            self.fit(frame, self.backend, iterations=10)
+            self.fit(unkept(frame), self.backend, iterations=10)
             self.jvm.Data.scan(frame._jdf)
+        self.fit(frame, self.backend, iterations=10)
         frame.unpersist(blocking=True)
 
     def compare(self, case: Case, with_stock: bool) -> None:
@@ -104,13 +139,12 @@ class Bench:
         # Neither side should pay for the garbage of making the rows.
         self.jvm.System.gc()
         ours = self.fit(frame, self.backend)
-        again = [self.fit(frame, self.backend).seconds for _ in range(0 if case.entries else 2)]
+        again = [self.fit(frame, self.backend) for _ in range(0 if case.entries else 2)]
         scan = median(timed(lambda: self.jvm.Data.scan(frame._jdf)) for _ in range(3))
-        phases = ", ".join(f"{phase} {seconds:.3f}" for phase, seconds in ours.record["seconds"].items())
         print(f"\n{case}, on {ours.record['device']}")
-        print(f"  firesteel {ours.seconds:8.3f} s  {ours.record['rounds']} rounds: {phases}")
+        ours.show("firesteel")
         if again:
-            print(f"  again     {median(again):8.3f} s")
+            min(again, key=lambda fit: fit.seconds).show("again")
         print(f"  scan      {scan:8.3f} s")
         print(f"  memory    {ours.record['peak_bytes'] / case.own_bytes:8.2f} x the rows' bytes", flush=True)
         if with_stock:
@@ -141,7 +175,9 @@ class Bench:
         for case in (Case(M // 10, 128), Case(M, 128)):
             self.warm_up(case, with_stock=False)
             frame = self.frame(case)
-            seconds.append(median(self.fit(frame, self.backend, iterations=20).seconds for _ in range(3)))
+            seconds.append(
+                median(self.fit(unkept(frame), self.backend, iterations=20).seconds for _ in range(3))
+            )
             frame.unpersist(blocking=True)
         print(f"\n100,000 and 1,000,000 rows of 128: {seconds[0]:.3f} s and {seconds[1]:.3f} s", end="")
         print(f", {seconds[1] / seconds[0]:.1f} times as long", flush=True)
@@ -163,10 +199,13 @@ def main() -> None:
     parser.add_argument("--backend", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--cases", nargs="+", choices=names, default=names)
     parser.add_argument("--no-stock", action="store_true", help="time only firesteel")
+    parser.add_argument("--host-budget", help="spark.firesteel.memory.host, in place of its default")
     args = parser.parse_args()
     # Room for the cached rows and for stock's scaled copy of them.
     bench = Bench(args.backend, memory="64g" if args.backend == "cuda" else "12g")
     print(f"Spark {bench.spark.version} on {CORES} cores, with {describe_blas(bench.jvm)}")
+    if args.host_budget:
+        bench.spark.conf.set("spark.firesteel.memory.host", args.host_budget)
     for name in args.cases:
         if name == "scaling":
             bench.scaling()

@@ -1,0 +1,92 @@
+"""Times fits on four executors: stock, Spark's optimiser on the engine, and solver=fast."""
+
+import argparse
+from dataclasses import replace
+from statistics import median
+
+import numpy as np
+
+from cases import Case, M
+from fits import Bench, Fit, unkept
+
+EXECUTORS = 4
+
+
+def compare_solvers(plain: Fit, fast: Fit) -> None:
+    history = np.array(fast.model.summary.objectiveHistory)
+    reached = np.flatnonzero(history <= plain.objective)
+    print(
+        f"  {fast.record['solver']}: {fast.record['rounds'] / plain.record['rounds']:.2f} of the rounds, "
+        f"{fast.seconds / plain.seconds:.2f} of the time; objective {fast.objective - plain.objective:+.0e}, "
+        f"as low as Spark's from iteration {reached[0] if len(reached) else 'none'} of {len(history) - 1}",
+        flush=True,
+    )
+
+
+def run_case(bench: Bench, case: Case, with_stock: bool) -> None:
+    bench.warm_up(case, with_stock)
+    small = bench.frame(replace(case, rows=case.rows // 50))
+    with bench.using({"solver": "fast"}):
+        bench.fit(small, bench.backend, iterations=5)
+    small.unpersist(blocking=True)
+
+    frame = bench.frame(case)
+    bench.jvm.System.gc()
+    plain = bench.fit(unkept(frame), bench.backend)
+    with bench.using({"solver": "fast"}):
+        fast = bench.fit(unkept(frame), bench.backend)
+    print(f"\n{case}, on {plain.record['executors']} executors with {plain.record['device']}")
+    plain.show("firesteel")
+    fast.show("fast")
+    compare_solvers(plain, fast)
+    if with_stock:
+        bench.check(bench.fit(frame, "off"), plain)
+    frame.unpersist(blocking=True)
+
+
+def round_costs(bench: Bench) -> None:
+    """With so few rows, a round is all messages."""
+    print(f"\nMilliseconds a round, on {EXECUTORS} executors")
+    for cols in (10, 1000, 100_000, M):
+        frame, costs = bench.frame(Case(2000, cols, entries=5)), []
+        for direct_bytes, iterations in [("1g", 30), (EXECUTORS * 8 * cols - 1, 4)]:
+            with bench.using({"round.directBytes": direct_bytes}):
+                records = [
+                    bench.fit(frame, bench.backend, iterations // (3 if cols == M else 1)).record
+                    for _ in range(3)
+                ]
+            costs.append(
+                1e3 * median(record["seconds"]["passes"] / (record["rounds"] - 1) for record in records)
+            )
+        print(
+            f"  {8 * cols:>10,} bytes: {costs[0]:7.2f} direct, {costs[1]:7.1f} as a job with one shuffle",
+            flush=True,
+        )
+        frame.unpersist(blocking=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--backend", choices=["cpu", "cuda"], default="cpu")
+    names = ["dense", "sparse", "words", "rounds"]
+    parser.add_argument("--cases", nargs="+", choices=names, default=names)
+    parser.add_argument("--no-stock", action="store_true", help="time only firesteel")
+    args = parser.parse_args()
+    # A small machine gets a tenth of the rows, and of the sparse columns.
+    rows, memory = (M, "20g") if args.backend == "cuda" else (M // 10, "3g")
+    cases = {
+        "dense": Case(rows, 1000),
+        "sparse": Case(rows, rows // 10, entries=50),
+        "words": Case(rows, rows // 10, entries=50, topics=100),
+    }
+    bench = Bench(args.backend, memory, executors=EXECUTORS)
+    for name in args.cases:
+        if name == "rounds":
+            round_costs(bench)
+        else:
+            run_case(bench, cases[name], with_stock=name == "dense" and not args.no_stock)
+    bench.spark.stop()
+
+
+if __name__ == "__main__":
+    main()
