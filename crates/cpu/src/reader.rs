@@ -10,6 +10,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use firesteel_core::{Block, Bytes, Features, Layout, Location, Precision, Result, StoredBlock, zeroed};
 
 use crate::dense::PAD;
+use crate::link::TILE_ROWS;
 
 const PIECE_VALUES: usize = 16 << 10;
 
@@ -47,9 +48,12 @@ impl Reader {
     pub fn scratch_bytes(blocks: &[StoredBlock]) -> usize {
         let needs = |block: &StoredBlock| {
             let is_away = |home: Arc<dyn Bytes>| !matches!(home.location(), Location::Host { .. });
-            let widened = 8 * block.layout.entries * usize::from(block.layout.precision == Precision::Single);
-            widened
-                + block.bytes() * usize::from(is_away(block.features.home()) || is_away(block.targets.home()))
+            let Layout { cols, entries, precision, sparse, .. } = block.layout;
+            let piece = if sparse { entries } else { entries.min(PIECE_VALUES + TILE_ROWS * cols) };
+            let fetched =
+                block.target_bytes() + if sparse { block.layout.bytes() } else { precision.bytes() * piece };
+            8 * piece * usize::from(precision == Precision::Single)
+                + fetched * usize::from(is_away(block.features.home()) || is_away(block.targets.home()))
         };
         blocks.iter().map(needs).max().unwrap_or(0)
     }

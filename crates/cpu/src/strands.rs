@@ -5,7 +5,7 @@ use std::collections::hash_map::Entry;
 use std::sync::Arc;
 use std::time::Instant;
 
-use firesteel_core::{Account, Error, Op, Reducer, Result, Shelve, StoredBlock, add_to};
+use firesteel_core::{Account, Error, Location, Op, Reducer, Result, Shelve, StoredBlock, add_to};
 use parking_lot::Mutex;
 use pulp::Arch;
 use rayon::prelude::*;
@@ -56,8 +56,10 @@ impl Strands {
         let wanted = if threads > 1 { threads * per_thread } else { 1 };
         let count =
             wanted.min(bytes / STRAND_BYTES.max(scratch)).min(self.account.budget / 2 / scratch).max(1);
-        let readers = count.min(threads.max(1)) * Reader::scratch_bytes(blocks);
-        let _lease = self.account.lease((count * scratch).saturating_add(readers))?;
+        // Readers limit the threads and not the strands, so that where blocks lie changes no bit.
+        let reader = Reader::scratch_bytes(blocks);
+        let threads = threads.min(self.account.budget / 4 / reader.max(1)).max(1);
+        let _lease = self.account.lease((count * scratch).saturating_add(count.min(threads) * reader))?;
         if count == 1 {
             return arch.dispatch(Pass { blocks, op });
         }
@@ -78,7 +80,12 @@ impl Strands {
 impl Reducer for Strands {
     fn reduce(&mut self, op: &Op<'_>, threads: usize, _: Shelve<'_>) -> Result<Vec<f64>> {
         let start = Instant::now();
-        self.sum(op, threads).inspect(|_| self.account.meter.count_kernels(start.elapsed()))
+        let sums = self.sum(op, threads)?;
+        self.account.meter.count_kernels(start.elapsed());
+        let homes = self.blocks.iter().flat_map(|block| [block.features.home(), block.targets.home()]);
+        let fetched = homes.filter(|home| matches!(home.location(), Location::Device(_)));
+        self.account.meter.count_download(fetched.map(|home| home.size()).sum());
+        Ok(sums)
     }
 
     fn shed(&mut self) -> bool {

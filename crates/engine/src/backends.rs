@@ -150,7 +150,7 @@ impl Backends {
                 api.fleet.get_or_init(|| Arc::new(Fleet { kind: api.kind, stations }))
             }
         };
-        fleet.stations.iter().find_map(|station| station.fault()).map_or(Ok(fleet.clone()), Err)
+        fleet.fault().map_or(Ok(fleet.clone()), Err)
     }
 
     /// Opens the backend, and describes its devices.

@@ -10,6 +10,8 @@ use crate::{BackendKind, Spec};
 const CORE: Profile = Profile { bytes: 8e9, float64_flops: 16e9, float32_flops: 16e9 };
 /// The share of a device's measured arithmetic that our kernels reach.
 const KERNEL_EFFICIENCY: f64 = 0.5;
+/// From a device to pageable memory, in bytes a second.
+const DOWNLOAD_RATE: f64 = 6e9;
 /// An exponential and a logarithm.
 const LINK_FLOPS: f64 = 60.0;
 
@@ -41,6 +43,8 @@ pub struct Demand {
     bytes: f64,
     float64_flops: f64,
     float32_flops: f64,
+    /// On the devices and too many for the host: the CPU would fetch them in every pass.
+    stranded_bytes: f64,
 }
 
 impl Demand {
@@ -67,6 +71,10 @@ impl Demand {
         })
     }
 
+    pub fn placed(self, device_bytes: usize, host_budget: usize) -> Self {
+        Self { stranded_bytes: (self.bytes - host_budget as f64).clamp(0.0, device_bytes as f64), ..self }
+    }
+
     fn seconds(&self, profile: &Profile, efficiency: f64) -> f64 {
         let arithmetic =
             self.float64_flops / profile.float64_flops + self.float32_flops / profile.float32_flops;
@@ -76,7 +84,7 @@ impl Demand {
 
 /// `Error::Absent`, with the figures, if the CPU is the faster. Devices get equal shares of the blocks.
 pub fn check_gpus_win(gpus: &Fleet, spec: &Spec, demand: &Demand) -> Result<()> {
-    let on_cpu = demand.seconds(&CORE, 1.0) / spec.threads as f64;
+    let on_cpu = demand.seconds(&CORE, 1.0) / spec.threads as f64 + demand.stranded_bytes / DOWNLOAD_RATE;
     for device in gpus.devices() {
         let profile = spec.profile.map_or_else(|| device.profile(), Ok)?;
         let on_gpu =

@@ -33,7 +33,6 @@ pub struct Engine {
     disk: Arc<Ledger>,
     traffic: Arc<Meter>,
     folders: Mutex<Arc<Folders>>,
-    kept: Mutex<Kept>,
     tables: Mutex<Tables>,
     ingests: Mutex<HashMap<IngestId, Arc<Mutex<Ingest>>>>,
     last_ingest: AtomicI64,
@@ -92,7 +91,6 @@ impl Engine {
             disk: Ledger::new("spark.local.dir"),
             traffic: Arc::default(),
             folders: Mutex::new(Arc::new(Ok(vec![std::env::temp_dir()]))),
-            kept: Mutex::default(),
             tables: Mutex::default(),
             ingests: Mutex::default(),
             last_ingest: AtomicI64::new(0),
@@ -140,6 +138,7 @@ impl Engine {
 
     /// A table without an id. Its backend is chosen here, once.
     pub fn new_table(&self, spec: Spec) -> Result<Arc<Table>> {
+        self.scheduler.kept.lock().discard_those_of_failed_devices();
         let ((fleet, placement), meter) = (self.place(&spec)?, Meter::under(&self.traffic));
         let allowances = fleet
             .stations
@@ -148,7 +147,7 @@ impl Engine {
             .collect::<Result<_>>()?;
         let storage = || self.scheduler.storage(&fleet);
         let columns = match spec.keys {
-            Some(keys) => self.kept.lock().columns(keys, &fleet, storage),
+            Some(keys) => self.scheduler.kept.lock().columns(keys, &fleet, storage),
             None => (Column::new(storage()), Column::new(storage())),
         };
         let grant = Grant { fleet, cpu: self.backends.cpu(), placement, allowances, columns };
@@ -191,7 +190,7 @@ impl Engine {
 
     /// Lets go of the columns of a frame that is no longer cached.
     pub fn forget(&self, source: i64) {
-        self.kept.lock().forget(source);
+        self.scheduler.kept.lock().forget(source);
         self.scheduler.count_ending();
     }
 
@@ -200,7 +199,7 @@ impl Engine {
         for id in live {
             self.release(id);
         }
-        *self.kept.lock() = Kept::default();
+        *self.scheduler.kept.lock() = Kept::default();
     }
 
     pub fn status(&self) -> Status {

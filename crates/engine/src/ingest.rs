@@ -160,9 +160,15 @@ impl Ingest {
         from: &mut Staging,
         range: Range<usize>,
     ) -> Result<Arc<Chunk>> {
-        let mut extent = self.reserve(shelf, station, range.len())?;
-        extent.write(0, from, range, self.table.allowances[station].meter())?;
-        Ok(Chunk::new(Arc::new(extent) as Arc<dyn Bytes>))
+        loop {
+            let written = self.reserve(shelf, station, range.len()).and_then(|mut extent| {
+                extent.write(0, from, range.clone(), self.table.allowances[station].meter()).map(|()| extent)
+            });
+            match written {
+                Err(Error::OutOfMemory(_)) if self.table.scheduler.discard_longest_idle() => {}
+                written => return Ok(Chunk::new(Arc::new(written?) as Arc<dyn Bytes>)),
+            }
+        }
     }
 
     /// In the fastest tier that has room, or idle rows to give it up.

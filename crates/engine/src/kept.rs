@@ -56,6 +56,19 @@ impl Kept {
     pub fn forget(&mut self, source: i64) {
         self.0.retain(|entry| entry.source != source);
     }
+
+    /// Lets go of the column with this storage. Returns whether it was kept.
+    pub fn discard(&mut self, storage: &Arc<Storage>) -> bool {
+        take(&mut self.0, |entry| Arc::ptr_eq(&entry.features.storage, storage)).is_some()
+            || self.0.iter_mut().any(|entry| {
+                take(&mut entry.targets, |(_, column)| Arc::ptr_eq(&column.storage, storage)).is_some()
+            })
+    }
+
+    /// Their part in the host's memory is of no use without the rest.
+    pub fn discard_those_of_failed_devices(&mut self) {
+        self.0.retain(|entry| entry.fleet.fault().is_none());
+    }
 }
 
 fn take<T>(items: &mut Vec<T>, is_wanted: impl Fn(&T) -> bool) -> Option<T> {

@@ -13,7 +13,15 @@ impl Table {
     /// Sums `op` over the rows of `partitions`. The bits depend on the rows, the devices, the threads and the
     /// budget, and on whether a device holds all of its blocks, but not on the order in which they were written.
     pub fn reduce(&self, partitions: &[PartitionId], op: &Op<'_>) -> Result<Vec<f64>> {
-        let turn = self.scheduler.turn();
+        self.reduce_in_turn(self.scheduler.turn(), partitions, op).inspect_err(|cause| {
+            // A device or a disk has lost rows, so the next fit must read them from Spark.
+            if matches!(cause, Error::Device(_)) {
+                self.scheduler.kept.lock().discard(&self.features.storage);
+            }
+        })
+    }
+
+    fn reduce_in_turn(&self, turn: Turn<'_>, partitions: &[PartitionId], op: &Op<'_>) -> Result<Vec<f64>> {
         self.prepare(&turn, partitions, op)?;
         let mut has_shed = false;
         loop {

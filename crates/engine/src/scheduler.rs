@@ -7,10 +7,11 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
-use firesteel_core::{Reducer, Result};
+use firesteel_core::{Error, Reducer, Result};
 use parking_lot::{FairMutex, FairMutexGuard, Mutex};
 
 use crate::PartitionId;
+use crate::kept::Kept;
 use crate::station::{Fleet, Station};
 use crate::tier::{Allowance, Storage, Tier};
 
@@ -37,6 +38,7 @@ pub struct Scheduler {
     turn: FairMutex<()>,
     storages: Mutex<Vec<Weak<Storage>>>,
     sessions: Mutex<Vec<Weak<Mutex<Session>>>>,
+    pub kept: Mutex<Kept>,
     /// Tables that have ended, each of which may have left room.
     pub endings: AtomicUsize,
     pub passes: AtomicUsize,
@@ -70,12 +72,26 @@ impl Scheduler {
         idle.into_iter().map(|(_, storage)| storage).collect()
     }
 
+    /// The last resort where no tier has room: Spark's cache still has these rows. Returns whether there were any.
+    pub fn discard_longest_idle(&self) -> bool {
+        self.idle().iter().any(|storage| self.kept.lock().discard(storage))
+    }
+
     pub fn turn(&self) -> Turn<'_> {
         Turn { _guard: self.turn.lock(), scheduler: self }
     }
 
     pub fn count_ending(&self) {
         self.endings.fetch_add(1, Relaxed);
+    }
+}
+
+/// Counts an ending when it is dropped.
+pub struct Ending(pub Arc<Scheduler>);
+
+impl Drop for Ending {
+    fn drop(&mut self) {
+        self.0.count_ending();
     }
 }
 
@@ -125,7 +141,7 @@ impl Turn<'_> {
     /// Comes down to a budget that has shrunk.
     pub fn trim(&self, memory: Memory<'_>) -> Result<()> {
         let goal = memory.allowance.for_rows(memory.tier).budget;
-        self.evict(memory, goal, &self.scheduler.idle())?;
+        while self.evict(memory, goal, &self.scheduler.idle())? {}
         self.evict(memory, goal, &alive(&self.scheduler.storages)).map(drop)
     }
 
@@ -139,8 +155,16 @@ impl Turn<'_> {
         }
     }
 
-    /// Moves chunks down until the memory holds no more than `goal`. Returns whether it moved any.
+    /// Returns whether it moved or discarded anything.
     fn evict(&self, memory: Memory<'_>, goal: usize, storages: &[Arc<Storage>]) -> Result<bool> {
+        match self.move_down(memory, goal, storages) {
+            Err(Error::OutOfMemory(_)) if self.scheduler.discard_longest_idle() => Ok(true),
+            outcome => outcome,
+        }
+    }
+
+    /// Until the memory holds no more than `goal`. Returns whether it moved any chunk.
+    fn move_down(&self, memory: Memory<'_>, goal: usize, storages: &[Arc<Storage>]) -> Result<bool> {
         let Memory { station, tier, allowance } = memory;
         let mut any = false;
         for storage in storages {

@@ -1,12 +1,13 @@
 //! A place where passes run: one GPU, or the CPU.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
 
 use firesteel_core::{Backend, Error, Ledger, Result, SLOT_BYTES, pages};
 use firesteel_gpu::driver::Capacity;
 use firesteel_gpu::{Gpu, Profile, Slot};
 use memmap2::MmapMut;
+use parking_lot::Mutex;
 
 use crate::BackendKind;
 
@@ -19,17 +20,25 @@ pub struct Device {
     pub gpu: Gpu,
     pub ledger: Arc<Ledger>,
     pub latest_budget: AtomicUsize,
-    at_first_use: OnceLock<Capacity>,
-    profile: OnceLock<Profile>,
+    /// The most that was ever free or ours at the start of a fit.
+    available: AtomicUsize,
+    /// Locked while the device is timed, since two probes would slow each other down.
+    profile: Mutex<Option<Profile>>,
 }
 
 impl Device {
-    /// Unless one is `given`: seven eighths of what was free at first use, and of an equal share of the card.
+    /// Unless one is `given`: seven eighths of what others leave, and of an equal share of the card.
     pub fn budget(&self, given: Option<usize>, sharers: usize) -> Result<usize> {
-        let capacity = cached(&self.at_first_use, || self.gpu.driver().capacity())?;
-        let budget = given.unwrap_or(capacity.free.min(capacity.total / sharers.max(1)) / 8 * 7);
+        let budget = given.map_or_else(|| self.default_budget(sharers), Ok)?;
         self.latest_budget.store(budget, Relaxed);
         Ok(budget)
+    }
+
+    fn default_budget(&self, sharers: usize) -> Result<usize> {
+        let _no_probe_holds_memory = self.profile.lock();
+        let Capacity { free, total } = self.gpu.driver().capacity()?;
+        self.available.fetch_max(free + self.ledger.held(), Relaxed);
+        Ok(self.available.load(Relaxed).min(total / sharers.max(1)) / 8 * 7)
     }
 
     /// Whether `bytes` more leave others on the card enough for a context and for streaming.
@@ -39,14 +48,9 @@ impl Device {
     }
 
     pub fn profile(&self) -> Result<Profile> {
-        cached(&self.profile, || self.gpu.measure())
-    }
-}
-
-fn cached<T: Copy>(cell: &OnceLock<T>, find: impl FnOnce() -> Result<T>) -> Result<T> {
-    match cell.get() {
-        Some(known) => Ok(*known),
-        None => find().map(|found| *cell.get_or_init(|| found)),
+        let mut known = self.profile.lock();
+        let profile = known.map_or_else(|| self.gpu.measure(), Ok)?;
+        Ok(*known.insert(profile))
     }
 }
 
@@ -57,8 +61,8 @@ impl Station {
             gpu,
             ledger,
             latest_budget: AtomicUsize::new(0),
-            at_first_use: OnceLock::new(),
-            profile: OnceLock::new(),
+            available: AtomicUsize::new(0),
+            profile: Mutex::default(),
         };
         Arc::new(Self { backend, device: Some(device) })
     }
@@ -107,6 +111,10 @@ pub struct Fleet {
 impl Fleet {
     pub fn devices(&self) -> impl Iterator<Item = &Device> {
         self.stations.iter().filter_map(|station| station.device.as_ref())
+    }
+
+    pub fn fault(&self) -> Option<Error> {
+        self.stations.iter().find_map(|station| station.fault())
     }
 
     pub fn station_of(&self, partition: u32, block: usize) -> usize {

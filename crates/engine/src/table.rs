@@ -10,9 +10,9 @@ use parking_lot::Mutex;
 use crate::checksum::combine;
 use crate::choice::{Demand, check_gpus_win};
 use crate::column::{Column, FeatureRun, TargetRun};
-use crate::scheduler::{Scheduler, Session};
+use crate::scheduler::{Ending, Scheduler, Session};
 use crate::station::Fleet;
-use crate::tier::{Allowance, Use};
+use crate::tier::{Allowance, Tier, Use};
 use crate::{BackendKind, Keys, LabelSummary, Placement};
 
 pub type PartitionId = u32;
@@ -100,6 +100,8 @@ pub struct Table {
     pub(crate) scheduler: Arc<Scheduler>,
     /// The storages of the features, of the targets, and of what reducers derive from them.
     pub(crate) uses: [Use; 3],
+    /// Last, so that the memory is free by the time that other tables look for it.
+    _ending: Ending,
 }
 
 /// What the engine has settled for a new table.
@@ -119,6 +121,7 @@ impl Table {
         Self {
             session: scheduler.session(storages.map(Arc::clone).to_vec()),
             uses: storages.map(Use::of),
+            _ending: Ending(scheduler.clone()),
             parts: Mutex::default(),
             placement: Mutex::new(placement),
             spec,
@@ -143,8 +146,13 @@ impl Table {
     pub fn expect(&self, statistic: Statistic) -> Result<Placement> {
         if self.spec.backend.is_none() && !self.runs_on_cpu() {
             let parts: Vec<Part> = self.parts.lock().values().cloned().collect();
-            let layouts = parts.iter().flat_map(|part| part.0.blocks.iter().map(|(layout, _)| *layout));
-            match check_gpus_win(&self.fleet, &self.spec, &Demand::of(statistic, layouts)) {
+            let blocks = || parts.iter().flat_map(|part| &part.0.blocks);
+            let on_devices = blocks().filter(|(_, chunk)| Tier::of(&*chunk.home()) == Tier::Device);
+            let demand = Demand::of(statistic, blocks().map(|(layout, _)| *layout)).placed(
+                on_devices.map(|(layout, _)| layout.bytes()).sum(),
+                self.allowances[0].for_rows(Tier::Host).budget,
+            );
+            match check_gpus_win(&self.fleet, &self.spec, &demand) {
                 Err(slower @ Error::Absent(_)) => {
                     let _turn = self.scheduler.turn();
                     *self.placement.lock() = Placement::instead_of_gpus(&self.cpu, &slower);
@@ -215,11 +223,5 @@ impl Table {
         let own = self.allowances[0].meter().usage();
         let stored: usize = self.uses.iter().map(|used| used.0.meter.usage().peak_bytes).sum();
         Usage { peak_bytes: own.peak_bytes + stored, ..own }
-    }
-}
-
-impl Drop for Table {
-    fn drop(&mut self) {
-        self.scheduler.count_ending();
     }
 }

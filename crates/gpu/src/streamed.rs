@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
-use firesteel_core::{Chunk, Op, Result, Shelve, StoredBlock, add_to, catch_panic, footprint};
+use firesteel_core::{Chunk, Op, Result, Shelve, Statistic, StoredBlock, add_to, catch_panic, footprint};
 
 use crate::device::Memory;
 use crate::passes::{self, Columns, DeviceBlock, Kind, Lane};
@@ -38,7 +38,7 @@ fn window_bytes(block: &StoredBlock) -> usize {
 
 impl Streamed {
     pub fn new(memory: &Memory, blocks: &[StoredBlock]) -> Self {
-        let most = (memory.account.budget / 48).min(MOST_BATCH_BYTES);
+        let most = (memory.account.budget / 32).min(MOST_BATCH_BYTES);
         let (mut batches, mut bytes, mut batch_bytes) = (Vec::<Batch>::new(), 0, 0);
         for (index, block) in blocks.iter().enumerate() {
             bytes += window_bytes(block);
@@ -58,10 +58,14 @@ impl Streamed {
         !std::mem::take(&mut self.lanes).is_empty()
     }
 
-    /// Lanes get a tenth of the budget, or up to half where that is the price of three. Each has a window, the
-    /// operands and some partial results.
-    fn lane_count(&self, op: &Op<'_>, threads: usize) -> usize {
-        let lane_bytes = self.batch_bytes.saturating_add(op.result_len().saturating_mul(2 * 8));
+    /// Lanes get a tenth of the budget, or up to half where that is the price of three.
+    fn lane_count(&self, blocks: &[StoredBlock], op: &Op<'_>, threads: usize) -> usize {
+        let has = |sparse| blocks.iter().any(|block| block.layout.sparse == sparse);
+        // Sparse rows bring their column-ordered copy, and dense ones at least eight partial results.
+        let windows = if has(true) { 3 } else { 1 };
+        let results = if has(false) && !matches!(op.statistic, Statistic::Curvature(_)) { 10 } else { 2 };
+        let lane_bytes =
+            op.result_len().saturating_mul(8 * results).saturating_add(windows * self.batch_bytes);
         let fitting = self.memory.account.budget / lane_bytes;
         let affordable = (fitting / 10).max((fitting / 2).clamp(1, 3));
         threads.clamp(3, MOST_LANES).min(affordable).min(self.batches.len())
@@ -74,7 +78,7 @@ impl Streamed {
         threads: usize,
         shelve: Shelve<'_>,
     ) -> Result<Vec<f64>> {
-        let count = self.lane_count(op, threads);
+        let count = self.lane_count(blocks, op, threads);
         self.lanes.retain(|streaming| streaming.lane.kind == Kind::of(op));
         self.lanes.truncate(count);
         while self.lanes.len() < count {
@@ -85,15 +89,17 @@ impl Streamed {
         self.batches.iter_mut().enumerate().for_each(|(index, batch)| hands[index % count].push(batch));
 
         let start = Instant::now();
-        let results: Vec<Result<Vec<f64>>> = std::thread::scope(|scope| {
+        let outcome: Result<()> = std::thread::scope(|scope| {
             let lanes = self.lanes.iter_mut().zip(hands);
             let threads: Vec<_> = lanes
                 .map(|(lane, hand)| scope.spawn(|| catch_panic(|| lane.reduce(hand, blocks, op, shelve))))
                 .collect();
-            threads.into_iter().map(|thread| thread.join().expect("panics are caught")).collect()
+            threads.into_iter().try_for_each(|thread| thread.join().expect("panics are caught"))
         });
         self.memory.account.meter.count_kernels(start.elapsed());
-        let mut results = results.into_iter();
+        outcome?;
+        // One at a time, since the host's copies are outside its budget.
+        let mut results = self.lanes.iter().map(|streaming| streaming.lane.sums());
         let mut total = results.next().expect("there is a batch, and so a lane")?;
         results.try_for_each(|sums| sums.map(|sums| add_to(&mut total, &sums)))?;
         Ok(total)
@@ -113,7 +119,7 @@ impl StreamingLane {
         blocks: &[StoredBlock],
         op: &Op<'_>,
         shelve: Shelve<'_>,
-    ) -> Result<Vec<f64>> {
+    ) -> Result<()> {
         self.lane.begin(op)?;
         for batch in batches {
             let outcome = self.add(batch, &blocks[batch.blocks.clone()], shelve);
@@ -122,7 +128,7 @@ impl StreamingLane {
             [Some(&mut self.window), self.for_columns.as_mut()].into_iter().flatten().for_each(Window::clear);
             outcome.and(finished)?;
         }
-        self.lane.sums()
+        Ok(())
     }
 
     fn add(&mut self, batch: &mut Batch, blocks: &[StoredBlock], shelve: Shelve<'_>) -> Result<()> {

@@ -13,8 +13,8 @@ use crate::station::{Staging, Station};
 
 /// OpenCL promises no larger allocation.
 const LARGEST_SLAB: usize = 128 << 20;
-/// A longer copy to a device is no faster.
-const LARGEST_RUN: usize = 16 << 20;
+/// The chunks in a pinned slab, which go to a device as one copy. A longer one is no faster.
+const RUN_CHUNKS: usize = 8;
 const FILE_BYTES: usize = 256 << 20;
 /// A card's free memory is looked at whenever a ledger grows past a multiple of this.
 const WATCH_STEP: usize = 64 << 20;
@@ -50,8 +50,10 @@ impl Shelf {
         let extent = match rack.open.cut(size) {
             Some(extent) => extent,
             None => {
-                let growth =
-                    if writer.is_some() { (rack.bytes / 8).min(LARGEST_RUN) } else { rack.bytes / 32 };
+                let growth = match writer {
+                    Some(_) => (RUN_CHUNKS * footprint(size)).min(account.budget / 64),
+                    None => rack.bytes / 32,
+                };
                 let bytes = slab_bytes(tier, footprint(size), growth, &account);
                 let slab = self.allocate(tier, bytes, &account, allowance)?;
                 rack.bytes += bytes;
@@ -128,7 +130,7 @@ impl Shelf {
     }
 }
 
-/// About `growth`, a fraction of the slabs so far, which bounds the unused end. In whole chunks of this size.
+/// About `growth`, which bounds the unused end. In whole chunks of this size.
 fn slab_bytes(tier: Tier, chunk: usize, growth: usize, account: &Account) -> usize {
     if tier == Tier::Disk {
         return FILE_BYTES.max(chunk);

@@ -13,10 +13,13 @@ cases!(
     one_partition_is_spread_over_two_devices,
     two_devices_stream_what_they_cannot_hold,
     the_default_budget_is_what_others_leave,
+    the_default_budget_grows_when_others_let_go,
     rows_stop_where_others_fill_the_card_later,
     memory_that_cannot_be_pinned_is_used_as_it_is,
     products_use_the_library_or_our_own_kernel,
     auto_weighs_the_device_against_the_cores,
+    auto_stays_with_rows_that_the_host_cannot_hold,
+    tasks_that_start_together_measure_a_device_once,
     a_device_is_measured,
 );
 
@@ -62,6 +65,18 @@ fn the_default_budget_is_what_others_leave(rig: &Rig) {
         let status = engine.status();
         assert_eq!((status.devices[0].budget_bytes, status.host_bytes > 0), (budget * MIB, budget < 13));
     }
+}
+
+fn the_default_budget_grows_when_others_let_go(rig: &Rig) {
+    let whims = Whims::new();
+    whims.total.store(64 * MIB, Relaxed);
+    let engine = rig.engine_with(std::slice::from_ref(&whims));
+    let budgets = [56, 32, 48].map(|taken| {
+        whims.taken.store(taken * MIB, Relaxed);
+        engine.new_table(rig.spec()).unwrap();
+        engine.status().devices[0].budget_bytes / MIB
+    });
+    assert_eq!(budgets, [7, 28, 28]);
 }
 
 fn rows_stop_where_others_fill_the_card_later(rig: &Rig) {
@@ -134,6 +149,25 @@ fn auto_weighs_the_device_against_the_cores(rig: &Rig) {
         );
         assert_eq!(engine.status().device_bytes() == 0, expected == cpu);
     }
+}
+
+fn auto_stays_with_rows_that_the_host_cannot_hold(rig: &Rig) {
+    let t4 = Some(Profile { bytes: 3e11, float64_flops: 2.5e11, float32_flops: 8e12 });
+    let spec = Spec { backend: None, profile: t4, threads: 16, host_budget: MIB, ..rig.spec() };
+    let table = table_of(&rig.engine(), spec, &Sample::dense(6, 3000, 128).with_classes(10));
+    assert_eq!(table.expect(softmax(10)).unwrap().backend, rig.kind);
+}
+
+fn tasks_that_start_together_measure_a_device_once(rig: &Rig) {
+    let whims = Whims::new();
+    whims.total.store(256 * MIB, Relaxed);
+    let engine = rig.engine_with(std::slice::from_ref(&whims));
+    std::thread::scope(|scope| {
+        for _ in 0..4 {
+            scope.spawn(|| engine.new_table(Spec { backend: None, ..rig.spec() }).unwrap());
+        }
+    });
+    assert_eq!(whims.launches.load(Relaxed), 9);
 }
 
 fn a_device_is_measured(rig: &Rig) {

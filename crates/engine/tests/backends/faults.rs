@@ -7,7 +7,7 @@ use std::time::Duration;
 use firesteel_core::{Error, Op, Precision, Result};
 use firesteel_engine::reference::Reference;
 use firesteel_engine::sample::Sample;
-use firesteel_engine::{BackendKind, Engine, Profile, Spec};
+use firesteel_engine::{BackendKind, Engine, Keys, Profile, Reading, Spec};
 
 use crate::rig::*;
 use crate::stubborn::Whims;
@@ -16,6 +16,7 @@ cases!(
     any_allocation_may_fail,
     any_command_may_fail,
     a_fault_between_two_tasks_fails_the_table_and_not_the_next,
+    kept_rows_go_with_their_device,
     a_gpu_that_was_full_at_first_is_tried_again,
 );
 
@@ -84,6 +85,19 @@ fn a_fault_between_two_tasks_fails_the_table_and_not_the_next(rig: &Rig) {
     let next = engine.open_table(2, auto(rig)).unwrap().placement();
     assert_eq!((next.backend, next.gpu_is_broken), (BackendKind::Cpu, true));
     assert!(matches!(engine.new_table(rig.spec()), Err(Error::Device(_))));
+}
+
+fn kept_rows_go_with_their_device(rig: &Rig) {
+    let (whims, sample) = (Whims::new(), Sample::dense(3, 20_000, 15));
+    let engine = rig.engine_with(std::slice::from_ref(&whims));
+    let spec = Spec { keys: Some(Keys { source: 1, features: 2, targets: 3 }), ..rig.spec_within(MIB) };
+    let reading = Reading { version: 1, ..Reading::of(0, &sample.block()) };
+    write_as(&engine.new_table(spec).unwrap(), reading, &[sample.block()]).unwrap();
+    assert!(engine.status().host_bytes > MIB);
+    whims.commands_left.store(0, Relaxed);
+    assert!(fit(&engine, rig.spec()).is_err());
+    fit(&engine, auto(rig)).unwrap();
+    assert_eq!(engine.status().held_bytes(), 0);
 }
 
 fn a_gpu_that_was_full_at_first_is_tried_again(rig: &Rig) {

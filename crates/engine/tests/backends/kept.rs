@@ -15,6 +15,7 @@ cases!(
     a_block_that_changed_while_it_was_read_is_not_kept,
     labels_of_other_rows_are_refused,
     idle_rows_make_way_and_come_back,
+    idle_rows_with_nowhere_to_go_are_dropped,
     only_the_latest_expressions_are_kept,
     checksums_see_any_change_but_not_where_blocks_end,
 );
@@ -106,6 +107,20 @@ fn idle_rows_make_way_and_come_back(rig: &Rig) {
         assert_sums(&table, sample, LOGISTIC);
         assert!(table.usage().bytes_to_device - before < 1000 && rig.fast_bytes(&engine) <= 8 * MIB);
         assert!(table.usage().bytes_from_device + table.usage().bytes_to_disk > MIB);
+    }
+}
+
+fn idle_rows_with_nowhere_to_go_are_dropped(rig: &Rig) {
+    let (engine, spec) = (rig.engine(), |budget| Spec { host_budget: budget, ..rig.spec_within(budget) });
+    engine.spill_to(Err("it is forbidden".into()));
+    let rows = if rig.is_gpu() { 80_000 } else { 40_000 };
+    for (source, budget, rows) in [(0, 8 * MIB, rows), (1, 8 * MIB, rows), (2, MIB, 100)] {
+        let sample = Sample::dense(source as u64, rows, 15);
+        keep(&engine, spec(budget), [source, 0, 0], &sample);
+        let table = open(&engine, spec(budget), [source, 0, 0]);
+        assert!(matches!(table.adopt(0, 1), Held::All(_)));
+        assert_sums(&table, &sample, LOGISTIC);
+        assert_eq!(open(&engine, spec(budget), [source - 1, 0, 0]).adopt(0, 1), Held::Nothing);
     }
 }
 

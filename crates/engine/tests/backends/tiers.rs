@@ -13,6 +13,7 @@ cases!(
     what_is_resident_changes_no_bit,
     blocks_are_evicted_between_rounds_and_come_back,
     eight_fits_share_one_small_budget,
+    many_threads_or_a_large_result_stay_within_the_budget,
     a_block_or_a_result_beyond_the_budget_is_refused_at_once,
     a_disk_that_cannot_be_used_is_named,
     two_hundred_tables_leave_nothing,
@@ -129,6 +130,14 @@ fn eight_fits_share_one_small_budget(rig: &Rig) {
         }
     });
     assert_eq!(engine.status().held_bytes(), 0);
+}
+
+fn many_threads_or_a_large_result_stay_within_the_budget(rig: &Rig) {
+    let wide = Sample::dense(5, 600, 1000).with_classes(12);
+    for (sample, statistic) in [(Sample::sparse(5, 150_000, 40, 30), LOGISTIC), (wide, softmax(12))] {
+        let spec = Spec { threads: 96, ..rig.spec_within(2 * MIB) };
+        assert_sums(&table_of(&rig.engine(), spec, &sample), &sample, statistic);
+    }
 }
 
 fn a_block_or_a_result_beyond_the_budget_is_refused_at_once(rig: &Rig) {
