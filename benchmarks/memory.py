@@ -67,9 +67,7 @@ def quarter(bench: Bench, case: Case) -> None:
         record = streamed.record
         seconds = record["seconds"]["passes"] + record["seconds"]["statistics"]
         rate, pinned = (record["bytes_to_device"] - case.own_bytes // 4) / seconds, pinned_copy_rate()
-        print(
-            f"  {rate / 1e9:.1f} GB/s, {rate / pinned:.0%} of a pinned copy at {pinned / 1e9:.1f} GB/s"
-        )
+        print(f"  {rate / 1e9:.1f} GB/s, {rate / pinned:.0%} of a pinned copy at {pinned / 1e9:.1f} GB/s")
 
 
 def beyond(bench: Bench, case: Case) -> None:
