@@ -16,19 +16,24 @@ trait Adapter {
 object Dispatch {
   private val MostRestarts = 3
 
-  /** For a seam whose first argument is the data set. Null, and so stock, where the plugin is off. */
-  def apply(operation: String, adapter: => Adapter, invocation: Invocation): AnyRef =
-    Application.current.map { application =>
-      val conf = invocation.argument[Dataset[_]](0).sparkSession.conf.getAll
-      val call = new Call(operation, application, application.settings(conf))
-      application.report.begin(call)
-      try call.time("other")(route(call, adapter, invocation))
-      catch {
-        case NonFatal(cause) =>
-          call.notes += s"it failed with ${cause.toString.linesIterator.next()}"
-          throw cause
-      } finally application.report.add(call)
-    }.orNull
+  /** For a seam whose first argument is the data set. Null, and so stock, unless its context has the plugin on. */
+  def apply(operation: String, adapter: => Adapter, invocation: Invocation): AnyRef = {
+    val session = invocation.argument[Dataset[_]](0).sparkSession
+    Application.current
+      .filter(_.sc eq session.sparkContext)
+      .map { application =>
+        val conf = session.conf.getAll
+        val call = new Call(operation, application, application.settings(conf))
+        application.report.begin(call)
+        try call.time("other")(route(call, adapter, invocation))
+        catch {
+          case NonFatal(cause) =>
+            call.notes += s"it failed with ${cause.toString.linesIterator.next()}"
+            throw cause
+        } finally application.report.add(call)
+      }
+      .orNull
+  }
 
   private def route(call: Call, adapter: => Adapter, invocation: Invocation): AnyRef =
     if (call.settings.backend == Settings.Off) {

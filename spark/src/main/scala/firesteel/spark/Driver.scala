@@ -11,14 +11,20 @@ object Driver {
   final case class Register(seat: Seat) extends Question
   final case class IsWanted(standIn: Long, executor: String) extends Question
 
+  /** The executor's cores and the sharers of its GPUs, or nothing if the table's fit has ended. */
+  final case class Share(table: Long, executor: String) extends Question
+
   /** Tasks are static code, and an executor has one plugin at a time. `Plugin` owns this. */
   @volatile private[spark] var line: Option[PluginContext] = None
 
   /** Spark's RPC may not see our classes, and only it can serialise an `attachment` of its own. */
   def ask[T](question: Question, attachment: AnyRef = None): T =
-    line.get.ask((Internals.serialize(question), attachment)).asInstanceOf[T]
+    line
+      .getOrElse(throw Obstacle.Declined("firesteel did not start on an executor, whose log says why"))
+      .ask((Internals.serialize(question), attachment))
+      .asInstanceOf[T]
 
-  private[spark] def answer(application: Application, message: Any): Boolean = {
+  private[spark] def answer(application: Application, message: Any): Any = {
     val (question, attachment) = message.asInstanceOf[(Array[Byte], AnyRef)]
     Internals.deserialize[Question](question) match {
       case Register(seat) =>
@@ -27,6 +33,10 @@ object Driver {
       // A running task would keep a decommissioned executor from leaving.
       case IsWanted(token, executor) =>
         application.standIns.confirm(token) && application.executors.isUsable(executor)
+      case Share(table, executor) =>
+        Option.when(application.holders.isOpen(table)) {
+          (Internals.cores(application.sc, executor), application.executors.sharersOf(executor))
+        }
     }
   }
 }

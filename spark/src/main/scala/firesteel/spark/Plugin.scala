@@ -3,6 +3,7 @@ package firesteel.spark
 import java.util.{Collections, Map => JMap}
 
 import scala.util.Try
+import scala.util.control.NonFatal
 
 import org.apache.spark.{SparkConf, SparkContext}
 import org.apache.spark.api.plugin.{DriverPlugin, ExecutorPlugin, PluginContext, SparkPlugin}
@@ -58,15 +59,26 @@ private final class OnDriver extends DriverPlugin {
   }
 
   override def receive(message: Any): AnyRef =
-    Boolean.box(Application.current.exists(Driver.answer(_, message)))
+    Application.current.fold[Any](false)(Driver.answer(_, message)).asInstanceOf[AnyRef]
 
   override def shutdown(): Unit = Application.current = None
 }
 
 private final class OnExecutor extends ExecutorPlugin {
   private var warmUp: Option[Thread] = None
+  private var isLocal = false
 
-  override def init(context: PluginContext, extraConf: JMap[String, String]): Unit = {
+  /** An exception here would end the executor. */
+  override def init(context: PluginContext, extraConf: JMap[String, String]): Unit =
+    try start(context, extraConf)
+    catch {
+      case cause @ (NonFatal(_) | _: LinkageError) =>
+        Driver.line = None
+        Log.warn(s"firesteel cannot start on this executor: $cause")
+    }
+
+  private def start(context: PluginContext, extraConf: JMap[String, String]): Unit = {
+    isLocal = context.executorID == Executors.DriverId
     val addresses = Option(context.resources.get("gpu")).fold(Array.empty[String])(_.addresses)
     val isEncrypted = context.conf.getBoolean("spark.io.encryption.enabled", defaultValue = false)
     val whyNoDisk = if (isEncrypted) "spark.io.encryption.enabled keeps them off the disk" else ""
@@ -75,9 +87,9 @@ private final class OnExecutor extends ExecutorPlugin {
     NativeLibrary.whenLoaded(() => Native.configure(addresses, folders, whyNoDisk))
     Driver.line = Some(context)
     Monitoring.onExecutor(context)
-    if (context.executorID != Executors.DriverId) {
+    if (!isLocal) {
       val visible = sys.env.get("CUDA_VISIBLE_DEVICES").map(_.split(',').toSeq.map(_.trim).filter(_.nonEmpty))
-      val seat = Seat(context.executorID, context.hostname, addresses.toSeq, visible)
+      val seat = Seat(context.executorID, Internals.ownHost, addresses.toSeq, visible)
       Driver.ask[Boolean](Driver.Register(seat), Executors.listen())
     }
     // A CUDA context takes a third of a second. A failure comes up again, with its reason, at the first fit.
@@ -97,6 +109,7 @@ private final class OnExecutor extends ExecutorPlugin {
   override def shutdown(): Unit = {
     // The process must not exit while CUDA is starting.
     warmUp.foreach(_.join(10000))
-    if (NativeLibrary.isLoaded) Native.releaseAll()
+    // Any other executor's process is about to end, and until then its rounds must not seem to fail.
+    if (isLocal && NativeLibrary.isLoaded) Native.releaseAll()
   }
 }

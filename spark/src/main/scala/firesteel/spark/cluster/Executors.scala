@@ -19,10 +19,9 @@ final class Executors(sc: SparkContext) {
   /** False once it is lost, or is being removed or decommissioned. */
   def isUsable(executor: String): Boolean = sc.isLocal || Internals.isActive(sc, executor)
 
-  /** For each executor, how many use its GPUs. */
-  def sharers: Map[String, Int] = {
-    val seats = known.values.map(_._1).filter(seat => isUsable(seat.executor)).toSeq.groupBy(_.host)
-    seats.values.flatMap(all => all.map(seat => seat.executor -> all.count(seat.sharesCardWith).max(1))).toMap
+  /** How many executors use this one's GPUs, itself included. */
+  def sharersOf(executor: String): Int = known.get(executor).fold(1) { case (own, _) =>
+    known.values.count { case (seat, _) => own.sharesCardWith(seat) && isUsable(seat.executor) }.max(1)
   }
 
   /** Runs each function on its executor, all at once, and calls `meanwhile` until they have answered.

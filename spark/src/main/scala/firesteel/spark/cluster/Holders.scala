@@ -9,8 +9,12 @@ import firesteel.spark.seam.Seam
 final class Holders {
   private val byTable = TrieMap.empty[Long, Set[String]]
 
-  def add(table: Long, executor: String): Unit =
-    byTable.updateWith(table)(held => Some(held.getOrElse(Set.empty) + executor)): Unit
+  def open(table: Long): Unit = byTable(table) = Set.empty
+
+  def isOpen(table: Long): Boolean = byTable.contains(table)
+
+  /** The tasks of an interrupted fit run on after its release. */
+  def add(table: Long, executor: String): Unit = byTable.updateWith(table)(_.map(_ + executor)): Unit
 
   def release(table: Long): Unit = byTable -= table
 

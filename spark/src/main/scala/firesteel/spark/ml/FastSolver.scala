@@ -75,7 +75,7 @@ private[ml] object FastSolver {
 
   private final case class Step(request: Array[Double], bytes: Long) extends Work {
     override def run(table: Long, site: Site): Array[Double] =
-      Native.answer(table, site.partitions, site.weight, request)
+      Native.answer(table, site.slots, site.weight, request)
   }
 
   private val ignore: String => Unit = _ => ()

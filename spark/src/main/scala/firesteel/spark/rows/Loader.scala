@@ -12,22 +12,26 @@ import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.execution.SQLExecution
 
 import firesteel.spark.Call
-import firesteel.spark.cluster.Wire
+import firesteel.spark.cluster.{StandIn, Wire}
 
 /** Gets a fit's partitions into the executors' engines, reading only what they do not hold. */
-private[rows] final class Loader(call: Call, dataset: Dataset[_], features: Column, targets: Seq[Column]) {
+private[rows] final class Loader(
+    call: Call,
+    standIn: StandIn,
+    dataset: Dataset[_],
+    features: Column,
+    targets: Seq[Column]
+) {
   private val application = call.application
   private val sc = application.sc
   private val whole = new Scan(dataset.select(features +: targets: _*), hasFeatures = true)
-  private val cached = CachedRows.of(whole.selected.queryExecution.optimizedPlan)
+  private val cached = whole.cachedRows
   private val kept = cached.map(application.residency.columns(_, call.settings))
 
   val table: Table = Table(
     Loader.lastTable.incrementAndGet(),
     call.settings,
-    Internals.coresPerExecutor(sc),
-    application.executors.sharers,
-    sc.isLocal,
+    Internals.localCores(sc),
     kept.map(_._2)
   )
 
@@ -35,10 +39,12 @@ private[rows] final class Loader(call: Call, dataset: Dataset[_], features: Colu
   def load(): Vector[Part] = kept.map(_._1).zip(cached) match {
     case None => whole.read(0 until whole.rdd.getNumPartitions)
     case Some((column, rows)) =>
-      column.synchronized {
+      column.locked(() => standIn.check()) {
         val held = survey(column.holders)
         val lackTargets = held.collect { case (partition, Held.Features) => partition }
-        val joined = new Scan(dataset.select(targets: _*), hasFeatures = false).read(lackTargets)
+        val ofTargets = new Scan(dataset.select(targets: _*), hasFeatures = false)
+        // Another thread may have cached the frame anew.
+        val joined = ofTargets.read(lackTargets.filter(_ => ofTargets.cachedRows.exists(_.rdd == rows.rdd)))
         val present = held.collect { case (_, Held.All(part)) => part } ++ joined
         val parts = present ++ whole.read((0 until rows.partitions).diff(present.map(_.partition)))
         column.holders = parts.map(part => part.partition -> part.executor).toMap
@@ -56,11 +62,13 @@ private[rows] final class Loader(call: Call, dataset: Dataset[_], features: Colu
     val requests = byExecutor.map { case (executor, partitions) =>
       executor -> Loader.adopt(table, partitions)
     }
-    application.executors.gather(requests, () => ()).flatMap(_.getOrElse(Nil)).toVector
+    application.executors.gather(requests, () => standIn.check()).flatMap(_.getOrElse(Nil)).toVector
   }
 
   private final class Scan(select: => Dataset[_], hasFeatures: Boolean) {
     lazy val selected: Dataset[_] = call.time("plan")(select)
+
+    lazy val cachedRows: Option[CachedRows] = CachedRows.of(selected.queryExecution.optimizedPlan)
 
     /** As in `Dataset.rdd`: listeners see the query, and an `Observation` on it completes. */
     lazy val rdd: RDD[InternalRow] = call.time("plan") {
@@ -70,6 +78,7 @@ private[rows] final class Loader(call: Call, dataset: Dataset[_], features: Colu
 
     def read(partitions: Seq[Int]): Vector[Part] = if (partitions.isEmpty) Vector.empty
     else {
+      standIn.dismiss()
       val results = TrieMap.empty[Int, Try[Option[Part]]]
       // An executor may be done long before the job is.
       def take(index: Int, packed: Array[Byte]): Unit = {
@@ -89,6 +98,6 @@ private object Loader {
 
   private def adopt(table: Table, partitions: Seq[Int]): () => Seq[(Int, Held)] = () => {
     val placement = table.open()
-    partitions.map(partition => partition -> table.adopt(partition, placement))
+    partitions.map(partition => partition -> table.adopt(partition, partition, placement))
   }
 }

@@ -22,9 +22,10 @@ final case class Labels(
   )
 }
 
-/** A partition with rows, and the executor that holds it. */
+/** A partition with rows, and the executor that holds it under the number `slot`. */
 final case class Part(
     partition: Int,
+    slot: Int,
     cols: Int,
     entries: Long,
     checksum: Long,
@@ -37,11 +38,11 @@ final case class Part(
 object Part {
 
   /** From the result of `Native.finishIngest` on this executor. */
-  def here(partition: Int, summary: Array[Long], placement: Placement): Part = {
+  def here(partition: Int, slot: Int, summary: Array[Long], placement: Placement): Part = {
     val sums = summary.drop(5).map(longBitsToDouble)
     val labels = Labels(summary(3), summary(4), sums(0), sums(1), sums.drop(2).toVector)
     val (executor, location) = (SparkEnv.get.executorId, Internals.ownLocation)
-    Part(partition, summary(0).toInt, summary(1), summary(2), labels, executor, location, placement)
+    Part(partition, slot, summary(0).toInt, summary(1), summary(2), labels, executor, location, placement)
   }
 }
 
@@ -50,7 +51,7 @@ final case class Site(
     executor: String,
     location: String,
     placement: Placement,
-    partitions: Array[Int],
+    slots: Array[Int],
     weight: Double
 )
 
@@ -59,7 +60,7 @@ object Site {
   /** In the order of their first partitions. */
   def all(parts: Seq[Part]): Vector[Site] =
     parts.groupBy(_.executor).values.toVector.sortBy(_.head.partition).map { own =>
-      val Part(_, _, _, _, _, executor, location, placement) = own.head
-      Site(executor, location, placement, own.map(_.partition).toArray, own.map(_.labels.weightSum).sum)
+      val Part(_, _, _, _, _, _, executor, location, placement) = own.head
+      Site(executor, location, placement, own.map(_.slot).toArray, own.map(_.labels.weightSum).sum)
     }
 }

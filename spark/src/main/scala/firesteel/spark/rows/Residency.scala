@@ -1,6 +1,8 @@
 package firesteel.spark.rows
 
+import java.util.concurrent.TimeUnit
 import java.util.concurrent.atomic.AtomicLong
+import java.util.concurrent.locks.ReentrantLock
 
 import scala.collection.mutable
 import scala.concurrent.{ExecutionContext, Future}
@@ -51,11 +53,18 @@ private[rows] object Residency {
 
   final case class Keys(rdd: Int, features: Long, targets: Long)
 
-  /** Fits lock their features while they load, so that fits at once copy them once. */
   final class Column(val key: Long) {
+    private val lock = new ReentrantLock
 
     /** Of each partition, after the last load. */
     var holders: Map[Int, String] = Map.empty
+
+    /** Fits lock their features while they load, so that fits at once copy them once. */
+    def locked[T](meanwhile: () => Unit)(body: => T): T = {
+      while (!lock.tryLock(50, TimeUnit.MILLISECONDS)) meanwhile()
+      try body
+      finally lock.unlock()
+    }
   }
 
   private def forget(rdds: Seq[Int]): () => Unit =

@@ -49,8 +49,9 @@ object ResidentRows {
   ): T = {
     val standIn = new StandIn(call.application, call.operation)
     val targets = (label +: weight.toSeq).map(functions.col(_).cast(DoubleType))
-    val loader = call.time("plan")(new Loader(call, dataset, functions.col(features), targets))
+    val loader = call.time("plan")(new Loader(call, standIn, dataset, functions.col(features), targets))
     try {
+      call.application.holders.open(loader.table.id)
       val parts = call.time("ingest")(loader.load())
       if (!parts.exists(_.labels.positiveRows > 0))
         throw Obstacle.BadInput("there are no rows of positive weight")
@@ -64,8 +65,8 @@ object ResidentRows {
       result
     } finally
       call.time("release") {
-        release(call, loader.table)
-        standIn.close()
+        try release(call, loader.table)
+        finally standIn.close()
       }
   }
 

@@ -96,7 +96,6 @@ private[rows] final class Rounds(call: Call, loader: Loader, standIn: StandIn, l
     call.note(
       s"${missing.size} partitions were read again, after executor ${lost.mkString(", ")} was lost or left"
     )
-    standIn.dismiss()
     val again = call.time("ingest")(loader.readAgain(missing.map(_.partition)))
     val checksums = again.map(part => part.partition -> part.checksum).toMap
     for (part <- missing if !checksums.get(part.partition).contains(part.checksum))

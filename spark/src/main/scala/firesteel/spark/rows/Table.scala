@@ -3,25 +3,24 @@ package firesteel.spark.rows
 import org.apache.spark.SparkEnv
 
 import firesteel.engine.{EngineException, Native, NativeLibrary}
-import firesteel.spark.{Obstacle, Settings}
+import firesteel.spark.{Driver, Obstacle, Settings}
 
 /** What each executor needs to make its share of a fit's table.
   *
-  * @param sharers for each executor, how many use its GPUs
+  * @param localCores set in local mode
   * @param keys set if the rows come from a cached frame, and stay after the fit
   */
 private[rows] final case class Table(
     id: Long,
     settings: Settings,
-    threads: Int,
-    sharers: Map[String, Int],
-    isLocal: Boolean,
+    localCores: Option[Int],
     keys: Option[Residency.Keys]
 ) {
 
   /** In this JVM's engine, which chooses the backend once. */
   def open(): Placement =
     try {
+      val (threads, sharers) = localCores.fold(share)((_, 1))
       NativeLibrary.load()
       Placement.of(
         Native.openTable(
@@ -30,11 +29,10 @@ private[rows] final case class Table(
           settings.precision == Settings.Float32,
           settings.deviceBudget.getOrElse(-1L),
           settings.hostBudget,
-          // An executor that has just joined is taken to be like the most crowded.
-          sharers.getOrElse(SparkEnv.get.executorId, sharers.values.maxOption.getOrElse(1)),
+          sharers,
           threads,
           settings.deviceProfile.toArray,
-          !isLocal,
+          localCores.isEmpty,
           keys.fold(Array.emptyLongArray)(keys => Array(keys.rdd.toLong, keys.features, keys.targets))
         )
       )
@@ -44,14 +42,20 @@ private[rows] final case class Table(
       case cause: EngineException => throw Obstacle.NoBackend(cause.getMessage)
     }
 
+  /** Asked for now, since executors may have joined since the fit began. */
+  private def share: (Int, Int) =
+    Driver
+      .ask[Option[(Int, Int)]](Driver.Share(id, SparkEnv.get.executorId))
+      .getOrElse(throw Obstacle.Declined("the fit has ended"))
+
   /** Of the partition in this executor's share of Spark's cache, or 0. */
   def version(partition: Int): Long = keys.fold(0L)(keys => BlockVersions.of(keys.rdd, partition))
 
-  def adopt(partition: Int, placement: Placement): Held =
-    placement.guard(Native.adopt(id, partition, version(partition))) match {
+  def adopt(partition: Int, slot: Int, placement: Placement): Held =
+    placement.guard(Native.adopt(id, slot, version(partition))) match {
       case null => Held.Nothing
       case Array() => Held.Features
-      case summary => Held.All(Part.here(partition, summary, placement))
+      case summary => Held.All(Part.here(partition, slot, summary, placement))
     }
 }
 

@@ -22,7 +22,7 @@ final case class Op(
   override def bytes: Long = 8L * cols * width
 
   override def run(table: Long, site: Site): Array[Double] =
-    Native.reduce(table, site.partitions, statistic, cols, width, coefficients, shift)
+    Native.reduce(table, site.slots, statistic, cols, width, coefficients, shift)
 }
 
 object Op {

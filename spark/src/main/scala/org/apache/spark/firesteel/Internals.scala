@@ -3,6 +3,7 @@ package org.apache.spark.firesteel
 import org.apache.spark.{ExecutorAllocationClient, SparkConf, SparkContext, SparkEnv}
 import org.apache.spark.ml.util.{Instrumentation, MetadataUtils}
 import org.apache.spark.scheduler.ExecutorCacheTaskLocation
+import org.apache.spark.scheduler.local.LocalSchedulerBackend
 import org.apache.spark.sql.types.StructField
 import org.apache.spark.util.Utils
 
@@ -11,6 +12,9 @@ object Internals {
 
   /** The live configuration, of which `getConf` returns a copy. */
   def conf(sc: SparkContext): SparkConf = sc.conf
+
+  /** `PluginContext.hostname` fails on an executor, whose RPC has no address. */
+  def ownHost: String = SparkEnv.get.blockManager.blockManagerId.host
 
   /** A preferred location that names this very executor. */
   def ownLocation: String = {
@@ -29,18 +33,18 @@ object Internals {
   /** Spark deletes them when this executor ends. */
   def localFolders: Array[String] = SparkEnv.get.blockManager.diskBlockManager.localDirs.map(_.getPath)
 
-  def coresPerExecutor(sc: SparkContext): Int = {
-    val (profile, perTask) =
-      (sc.resourceProfileManager.defaultResourceProfile, sc.conf.getDouble("spark.task.cpus", 1))
-    // Task slots would undercount where a GPU amount limits them.
-    val known =
-      if (sc.isLocal) Nil else sc.statusStore.executorList(activeOnly = true).map(_.totalCores).filter(_ > 0)
-    val slots = sc.maxNumConcurrentTasks(profile) / (if (sc.isLocal) 1 else liveExecutors(sc).size.max(1))
-    known.minOption
-      .orElse(sc.conf.getOption("spark.executor.cores").filterNot(_ => sc.isLocal).map(_.toInt))
-      .getOrElse((slots * perTask).toInt)
-      .max(1)
+  def localCores(sc: SparkContext): Option[Int] = sc.schedulerBackend match {
+    case local: LocalSchedulerBackend => Some(local.totalCores)
+    case _ => None
   }
+
+  /** Task slots would undercount where a GPU amount limits them. */
+  def cores(sc: SparkContext, executor: String): Int =
+    // The status store learns of an executor a moment after the scheduler does.
+    sc.statusStore
+      .asOption(sc.statusStore.executorSummary(executor).totalCores)
+      .filter(_ > 0)
+      .getOrElse(sc.conf.getInt("spark.executor.cores", 1))
 
   def serialize(value: Any): Array[Byte] = Utils.serialize(value)
 
