@@ -1,5 +1,5 @@
 PYTHON ?= python3
-# For the benchmarks: cpu or cuda.
+# For the benchmarks: cpu, or cuda, which also measures OpenCL on the same card.
 BACKEND ?= cpu
 
 VENV := $(CURDIR)/.venv
@@ -9,14 +9,19 @@ MAVEN := mvn --batch-mode --quiet --file spark/pom.xml
 SOURCES := Cargo.toml Cargo.lock pyproject.toml hatch_build.py spark/pom.xml \
 	$(shell find crates spark/src python -type f -not -name '*.pyc' -not -path '*/tests/*')
 
+# The tests spend most of their time starting JVMs and compiling kernels for PoCL. `make conformance` has the defaults.
+QUICK_JVM := -XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xlog:cds*=off
+QUICK_POCL := POCL_EXTRA_BUILD_FLAGS=-cl-opt-disable POCL_WORK_GROUP_SPECIALIZATION=0
+
 .PHONY: demo test lint format conformance benchmark benchmark-passes benchmark-cold-start benchmark-memory benchmark-cluster
 
 demo: .venv/installed
 	.venv/bin/python examples/demo.py
 
-test: lint
-	FIRESTEEL_CUDA_LIBRARIES="$(SITE)/nvidia/cu13/lib" cargo test --release --locked
-	.venv/bin/pytest
+test: lint target/spark.jsa
+	$(QUICK_POCL) FIRESTEEL_CUDA_LIBRARIES="$(SITE)/nvidia/cu13/lib" cargo test --release --locked
+	$(QUICK_POCL) JAVA_TOOL_OPTIONS="$(QUICK_JVM) -XX:SharedArchiveFile=$(CURDIR)/target/spark.jsa" \
+		.venv/bin/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/installed
 	cargo fmt --check
@@ -33,7 +38,7 @@ format: .venv/tools
 	.venv/bin/ruff format
 
 conformance: .venv/installed
-	.venv/bin/pytest -m conformance
+	.venv/bin/pytest -m conformance --numprocesses 2 --dist loadfile
 
 benchmark: .venv/installed target/benchmarks/Data.class
 	.venv/bin/python benchmarks/fits.py --backend $(BACKEND)
@@ -63,6 +68,12 @@ benchmark-cold-start: .venv/installed target/benchmarks/Data.class
 	@echo "Building and installing firesteel. The first build takes a few minutes."
 	.venv/bin/pip install --quiet --no-build-isolation .
 	touch $@
+
+# Spark's classes, parsed and verified once.
+target/spark.jsa: .venv/tools
+	mkdir -p $(@D)
+	JAVA_TOOL_OPTIONS="$(QUICK_JVM)" spark-submit --master 'local[2]' --driver-java-options -XX:ArchiveClassesAtExit=$@ \
+		tests/programs/plain.py > $@.log 2>&1
 
 target/benchmarks/Data.class: benchmarks/Data.java .venv/tools
 	javac -proc:none -cp "$(SITE)/pyspark/jars/*" -d $(@D) $<

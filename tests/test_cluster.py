@@ -11,6 +11,7 @@ from pyspark.ml.classification import LogisticRegression
 from cancelling import assert_cancelling_frees_the_rows
 from gates import gated_frame
 from support import (
+    application,
     assert_close,
     assert_same_model,
     await_rounds,
@@ -46,10 +47,10 @@ def spread_frame(spark, classes=2, form="dense", kept=False):
     return frame_of(spark, *rows, np.arange(600) % 3, form, [0, 100, 250, 250, 400, 500], kept)
 
 
-def kill_an_executor(spark):
+def kill_an_executor(spark, how=signal.SIGKILL):
     children = spark._jvm.ProcessHandle.current().children().toList()
     victim = next(child for child in children if child.info().command().isPresent())
-    os.kill(victim.pid(), signal.SIGKILL)
+    os.kill(victim.pid(), how)
 
 
 @pytest.mark.parametrize(("classes", "form"), [(2, "dense"), (3, "mixed")])
@@ -109,6 +110,28 @@ def test_a_fit_can_be_cancelled(spark):
     assert_cancelling_frees_the_rows(spark)
 
 
+def test_an_interrupted_fit_leaves_no_rows_and_holds_no_executor(spark, tmp_path):
+    frame, tracker = gated_frame(spark, tmp_path, partitions=4), spark.sparkContext.statusTracker()
+    for partition in "01":
+        (tmp_path / f"hold.{partition}").touch()
+    with ThreadPoolExecutor(1) as pool:
+        thread = pool.submit(lambda: spark._jvm.Thread.currentThread()).result()
+        fitting = pool.submit(LogisticRegression().fit, frame)
+        wait_until((tmp_path / "read.0.0").exists)
+        thread.interrupt()
+        with pytest.raises(Exception, match="InterruptedException"):
+            fitting.result()
+    for partition in "01":
+        (tmp_path / f"hold.{partition}").unlink()
+    wait_until(lambda: not tracker.getActiveJobsIds())
+    assert not any(application(spark).holders().contains(own.executor()) for own in statuses(spark))
+    assert held_bytes(spark) == 0
+
+
+def test_executors_on_one_host_count_as_sharing_its_cards(spark):
+    assert [application(spark).executors().sharersOf(own.executor()) for own in statuses(spark)] == [2, 2]
+
+
 def test_a_task_that_fails_half_way_counts_once(spark, tmp_path):
     frame, estimator = gated_frame(spark, tmp_path, rows=6000), LogisticRegression(maxIter=4)
     stock = fit_on("spark", estimator, frame)
@@ -119,8 +142,11 @@ def test_a_task_that_fails_half_way_counts_once(spark, tmp_path):
     assert held_bytes(spark) == 0
 
 
-@pytest.mark.parametrize(("direct_bytes", "solver"), [("1m", "spark"), ("0", "fast")])
-def test_an_executor_killed_between_rounds(spark, direct_bytes, solver):
+@pytest.mark.parametrize(
+    ("direct_bytes", "solver", "how"),
+    [("1m", "spark", signal.SIGKILL), ("1m", "spark", signal.SIGTERM), ("0", "fast", signal.SIGKILL)],
+)
+def test_an_executor_killed_between_rounds(spark, direct_bytes, solver, how):
     frame = generated_frame(spark, 40_000, 15, classes=20 if solver == "spark" else 2, partitions=4)
     estimator = LogisticRegression(regParam=1e-4, maxIter=150, tol=0)
     with settings(spark, solver=solver), ThreadPoolExecutor(1) as pool:
@@ -128,7 +154,7 @@ def test_an_executor_killed_between_rounds(spark, direct_bytes, solver):
         with settings(spark, round_directBytes=direct_bytes):
             fitting = pool.submit(fit_on, "cpu", estimator, frame)
             await_rounds(spark, fitting, 2)
-            kill_an_executor(spark)
+            kill_an_executor(spark, how)
             assert_same_model(fitting.result(), expected, 1e-6)
     record = last_record(spark)
     assert "were read again" in record["notes"][0]

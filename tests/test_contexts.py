@@ -7,7 +7,8 @@ import pytest
 from pyspark.errors import UnsupportedOperationException
 from pyspark.ml.classification import LogisticRegression
 
-from cancelling import start_endless_fit
+import firesteel
+from cancelling import assert_cancelling_frees_the_rows, start_endless_fit
 from support import fit_on, generated_frame, held_bytes, last_record, parameters, session, settings
 
 
@@ -30,6 +31,26 @@ def test_a_context_stopped_during_a_fit_leaves_nothing_to_the_next():
         fit_cached(spark, 200)
         assert last_record(spark)["rows_read"] == 200
         np.testing.assert_array_equal(fit_cached(spark, 300), expected)
+
+
+def test_a_frame_of_a_stopped_context_does_not_get_the_rows_of_its_successor():
+    with session("local[2]") as spark:
+        old = generated_frame(spark, 300, 3).cache()
+        fit_on("cpu", LogisticRegression(maxIter=1), old)
+    with session("local[2]") as spark:
+        fit_on("cpu", LogisticRegression(maxIter=1), generated_frame(spark, 200, 3).cache())
+        with pytest.raises(Exception, match="stopped|SparkContext"):
+            LogisticRegression(maxIter=1).fit(old)
+        assert len(firesteel.report(spark)) == 1
+
+
+def test_a_fit_can_be_cancelled_where_kryo_demands_registration():
+    kryo = {
+        "spark.serializer": "org.apache.spark.serializer.KryoSerializer",
+        "spark.kryo.registrationRequired": "true",
+    }
+    with session("local[2]", **kryo) as spark:
+        assert_cancelling_frees_the_rows(spark)
 
 
 def test_rows_stay_off_a_disk_that_must_be_encrypted():

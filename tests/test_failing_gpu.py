@@ -31,7 +31,7 @@ def warnings_in(finished):
 def test_auto_moves_to_the_cpu(flags, reason, tmp_path, stock_model):
     report = tmp_path / "report.jsonl"
     conf = [f"spark.firesteel.reportFile={report}", "spark.firesteel.strict=true", "fits=2"]
-    # Unmeasured, the device first fails in the middle of a fit.
+    # A mock's timings mean nothing.
     conf.append("spark.firesteel.device.profile=3000,30000,60000")
     finished = run(
         [*FIRESTEEL, "submit", "--master", "local[2]", PLAIN, *conf], **mock_driver(tmp_path, *flags)

@@ -94,6 +94,7 @@ def test_the_jar_and_the_plugin_are_enough_on_a_cluster_with_kryo(spark_submit, 
     kryo = [
         "spark.serializer=org.apache.spark.serializer.KryoSerializer",
         "spark.kryo.registrationRequired=true",
+        "spark.firesteel.round.directBytes=0",
     ]
     finished = run([spark_submit, *plugin, *options(report, "local-cluster[2,1,1024]"), PLAIN, *kryo])
     assert_ran_on_the_engine(finished, report, stock_model)
@@ -147,9 +148,9 @@ def test_java_with_a_subclass_and_no_allocation_per_row(report, app):
     finished = run([*FIRESTEEL, "submit", *options(report), *java, "--class", "JavaMain", app])
     assert [record["backend"] == "spark" for record in records_in(report)] == [False] * 4 + [True]
     assert printed(finished)["overrides_run"] == 1
-    # The smallest object has 16 bytes.
-    assert abs(printed(finished)["dense"]) < 4
-    assert abs(printed(finished)["sparse"]) < 4
+    # The smallest object has 16 bytes. A fit also allocates a few megabytes that do not depend on its rows.
+    assert abs(printed(finished)["dense"]) < 8
+    assert abs(printed(finished)["sparse"]) < 8
 
 
 def test_a_session_that_did_not_ask_stays_stock():

@@ -231,6 +231,8 @@ def test_the_same_bits_on_every_run(spark, backend):
     frame = frame_of(
         spark, *logistic_rows(19, 3000, 40, classes=3, density=0.5), form="mixed", cuts=[700, 1500, 2900]
     )
+    # Filling the cache changes the order in which `coalesce` takes the partitions.
+    frame.count()
     first, *others = (parameters(fit_on(backend, LogisticRegression(maxIter=20), frame)) for _ in range(3))
     for other in others:
         np.testing.assert_array_equal(other, first)

@@ -1,5 +1,7 @@
 """The rows of a cached frame stay in the engine, and are never served stale."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from pyspark.ml.classification import LogisticRegression, OneVsRest
@@ -61,6 +63,29 @@ def test_a_second_fit_moves_no_rows_and_unpersist_frees_them(spark, every_backen
     wait_until(lambda: held_bytes(spark) == 0)
     assert rows_read(frame, every_backend) == 3000
     assert held_bytes(spark) == 0
+
+
+def test_a_fit_that_waits_for_the_rows_of_another_can_be_cancelled(spark, tmp_path):
+    frame, context = gated_frame(spark, tmp_path).cache(), spark.sparkContext
+
+    def fit(group):
+        context.setJobGroup(group, group)
+        return LogisticRegression(**ESTIMATOR).fit(frame)
+
+    (tmp_path / "hold.0").touch()
+    with ThreadPoolExecutor(2) as pool:
+        reading = pool.submit(fit, "reading")
+        try:
+            wait_until((tmp_path / "read.0.0").exists)
+            waiting = pool.submit(fit, "waiting")
+            wait_until(lambda: context.cancelJobGroup("waiting") or waiting.done(), 30)
+        finally:
+            (tmp_path / "hold.0").unlink()
+        with pytest.raises(Exception, match="cancelled"):
+            waiting.result()
+        assert reading.result().summary.totalIterations == 4
+    frame.unpersist()
+    wait_until(lambda: held_bytes(spark) == 0)
 
 
 def test_other_columns_of_the_same_frame(spark, every_backend):

@@ -31,9 +31,11 @@ GIVES(cuModuleLoadData, long, 1)
 GIVES(cuModuleGetFunction, long, 1)
 GIVES(cuOccupancyMaxActiveBlocksPerMultiprocessor, int, 1)
 
+static int has_rows;
+
 // Without this symbol the engine panics in the middle of a task.
 #ifndef LACKS_COPY
-SUCCEEDS(cuMemcpyHtoDAsync_v2)
+int cuMemcpyHtoDAsync_v2() { return !(has_rows = 1); }
 #endif
 
 int cuDeviceGetName(char* name) { return !strcpy(name, "Mock GPU"); }
@@ -57,4 +59,5 @@ int cuMemAlloc_v2(long* address) {
   return ALLOCATION_ERROR;
 }
 
-int cuLaunchKernel() { return LAUNCH_FAILED; }
+// The probe at the start passes, so that the device first fails in the middle of a fit.
+int cuLaunchKernel() { return has_rows ? LAUNCH_FAILED : 0; }
