@@ -71,23 +71,13 @@ def run_case(backend: str, case: Case, variants: list[str], copy_rate: float) ->
         show("OpenCL", seconds, result, 1e-12, f"{plain / seconds:.0%} of CUDA")
     if "streamed" in variants and backend == "cuda":
         seconds, copied, result = rows.time(backend, device_budget=case.own_bytes // 4)
-        rate = f"{copied / 1e9:.2f} GB at {copied / seconds / 1e9:.1f} GB/s"
-        show(
-            "a quarter",
-            seconds,
-            result,
-            1e-12,
-            f"{rate}, {copied / seconds / copy_rate:.0%} of the pinned copy",
-        )
+        rate = copied / seconds
+        remark = f"{copied / 1e9:.2f} GB at {rate / 1e9:.1f} GB/s, {rate / copy_rate:.0%} of the pinned copy"
+        show("a quarter", seconds, result, 1e-12, remark)
     elif "streamed" in variants:
         seconds, _, result = rows.time(backend, host_budget=case.own_bytes // 4)
-        show(
-            "a quarter",
-            seconds,
-            result,
-            1e-12,
-            f"{seconds / plain:.1f}x the time, the rest in the page cache",
-        )
+        remark = f"{seconds / plain:.1f}x the time, the rest in the page cache"
+        show("a quarter", seconds, result, 1e-12, remark)
     if "hessian" in variants and case.classes == 2 and not case.entries:
         engine = EngineRows(backend, rows.x, rows.labels)
         seconds = min(engine.curvature(case.cols) for _ in range(3))

@@ -39,7 +39,7 @@ def test_a_frame_of_a_stopped_context_does_not_get_the_rows_of_its_successor():
         fit_on("cpu", LogisticRegression(maxIter=1), old)
     with session("local[2]") as spark:
         fit_on("cpu", LogisticRegression(maxIter=1), generated_frame(spark, 200, 3).cache())
-        with pytest.raises(Exception, match="stopped|SparkContext"):
+        with pytest.raises(Exception, match=r"stopped|SparkContext"):
             LogisticRegression(maxIter=1).fit(old)
         assert len(firesteel.report(spark)) == 1
 
