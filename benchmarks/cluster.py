@@ -72,14 +72,15 @@ def main() -> None:
     parser.add_argument("--cases", nargs="+", choices=names, default=names)
     parser.add_argument("--no-stock", action="store_true", help="time only firesteel")
     args = parser.parse_args()
-    # A small machine gets a tenth of the rows, and of the sparse columns.
-    rows, memory = (M, "20g") if args.backend == "cuda" else (M // 10, "3g")
+    # A small machine gets a tenth of the dense rows.
+    dense_rows, memory = (M, "20g") if args.backend == "cuda" else (M // 10, "3g")
     cases = {
-        "dense": Case(rows, 1000),
-        "sparse": Case(rows, rows // 10, entries=50),
-        "words": Case(rows, rows // 10, entries=50, topics=100),
+        "dense": Case(dense_rows, 1000),
+        "sparse": Case(M, M // 10, entries=50),
+        "words": Case(M, M // 10, entries=50, topics=100),
     }
     bench = Bench(args.backend, memory, executors=EXECUTORS)
+    bench.spark.conf.set("spark.firesteel.memory.host", "1g")
     for name in args.cases:
         if name == "rounds":
             round_costs(bench)

@@ -26,6 +26,9 @@ def main() -> None:
     bench = Bench(backend, memory=f"{HEAP_GIB}g", at_start=backend, executors=1)
     print(f"{ROWS}, with a heap of {HEAP_GIB} GiB in a container of {CONTAINER / 2**30:.2f} GiB")
 
+    # With its default batches of 80 MB, Spark itself runs out of heap as it caches these rows.
+    bench.spark.conf.set("spark.sql.inMemoryColumnarStorage.batchSize", "100")
+
     def show(step: str) -> None:
         print(f"  {step:32}peak so far {peak_resident_bytes(bench) / 2**30:.2f} GiB", flush=True)
 

@@ -137,14 +137,16 @@ def test_after_200_fits_native_memory_is_where_it_began(spark, backend):
 @pytest.mark.parametrize(
     ("conf", "mib"),
     [
-        ({}, 192),
-        ({"spark.executor.memory": "10g"}, 512),
+        ({}, 96),
+        ({"spark.executor.memory": "15g"}, 640),
+        ({"spark.executor.memory": "60g"}, 3072),
         ({"spark.executor.memory": "10g", "spark.executor.memoryOverheadFactor": "0.4"}, 2048),
         ({"spark.executor.memoryOverhead": "3000", "spark.driver.memoryOverhead": "9g"}, 1500),
         ({"spark.executor.minMemoryOverhead": "1g"}, 512),
-        ({"spark.memory.offHeap.size": "2g"}, 192),
-        ({"spark.memory.offHeap.size": "2g", "spark.memory.offHeap.enabled": "true"}, 1216),
+        ({"spark.memory.offHeap.size": "2g"}, 96),
+        ({"spark.memory.offHeap.size": "2g", "spark.memory.offHeap.enabled": "true"}, 1120),
         ({"spark.master": "local[2]", "spark.driver.memoryOverhead": "9g"}, 4608),
+        ({"spark.master": "local[2]", "spark.driver.memoryOverhead": "400m"}, 200),
     ],
 )
 def test_the_default_host_budget(spark, conf, mib):

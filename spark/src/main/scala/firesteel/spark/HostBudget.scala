@@ -6,7 +6,7 @@ import org.apache.spark.network.util.JavaUtils
 private[spark] object HostBudget {
 
   /** A container is the heap, the overhead and the off-heap size, and an executor that outgrows it is killed.
-    * The engine takes half of the last two. In local mode the driver is the executor.
+    * The engine takes up to half of the last two. In local mode the driver is the executor.
     */
   def of(conf: Map[String, String]): Long = {
     val isLocal = conf.get("spark.master").exists(master => master == "local" || master.startsWith("local["))
@@ -25,6 +25,10 @@ private[spark] object HostBudget {
     val hasOffHeap = conf.get("spark.memory.offHeap.enabled").exists(_.trim.toBoolean)
     val offHeap =
       conf.get("spark.memory.offHeap.size").filter(_ => hasOffHeap).map(JavaUtils.byteStringAsBytes)
-    (overhead + offHeap.getOrElse(0L)) / 2
+    val spare = if (isLocal) overhead else overhead - jvmNeeds(heap)
+    spare.max(overhead / 4).min(overhead / 2) + offHeap.getOrElse(0L) / 2
   }
+
+  /** Classes, code and threads, and G1's tables. Beside a full heap of 8 GiB, Java 17 took 480 MiB. */
+  private def jvmNeeds(heap: Long): Long = (256L << 20) + heap / 24
 }
