@@ -201,7 +201,9 @@ impl Solver {
 
     fn has_levelled_off(&self) -> bool {
         self.history.last_chunk::<{ WINDOW + 1 }>().is_some_and(|recent| {
-            recent[0] - recent[WINDOW] <= 0.01 * self.problem.tolerance * self.history[0]
+            // The f₀ of a bad initial model says nothing of the precision that is wanted.
+            let scale = self.history[0].min(self.now.value.max(1.0));
+            recent[0] - recent[WINDOW] <= 0.01 * self.problem.tolerance * scale
         })
     }
 

@@ -13,7 +13,7 @@ use crate::{Problem, hessian};
 const MOST_PASSES: usize = 40;
 
 /// A local solve ends at this relative residual. More is wasted, as the local Hessian is not the true one.
-const RESIDUAL: f64 = 0.03;
+const RESIDUAL: f64 = 0.1;
 
 type SumRows<'a> = dyn FnMut(&Op<'_>) -> Result<Vec<f64>> + 'a;
 

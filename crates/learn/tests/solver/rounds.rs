@@ -7,7 +7,7 @@ use firesteel_learn::{Problem, Solver};
 
 use crate::case::{Case, Fit, assert_as_low};
 use crate::peers::lbfgs;
-use crate::rows::{dense, sparse};
+use crate::rows::{dense, sparse, words};
 
 /// Fits the rows as they are and sorted by label, and shows each fit and that of L-BFGS to `check`.
 fn compare(case: Case, check: impl Fn(&Fit, &Fit) -> bool) {
@@ -37,6 +37,12 @@ fn local_iterations_take_a_third_of_the_rounds_on_correlated_columns() {
 fn local_iterations_halve_the_rounds_on_correlated_sparse_columns() {
     let case = Case::new(sparse(12_000, 500, 6, 5), 500, Loss::Logistic).without_hessian();
     compare(case, |fit, peer| 2 * fit.rounds_to_reach(peer.value) <= peer.rounds);
+}
+
+#[test]
+fn local_iterations_save_rounds_on_words_for_few_passes() {
+    let case = Case::new(words(30_000, 3000, 30), 3000, Loss::Logistic);
+    compare(case, |fit, peer| 4 * fit.rounds <= 3 * peer.rounds && fit.gradients <= 4 * peer.rounds);
 }
 
 #[test]

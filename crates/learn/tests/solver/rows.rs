@@ -1,5 +1,7 @@
 //! Seeded rows like those of `benchmarks/Data.java`, and the engine's sums over them in scalar code.
 
+use std::collections::BTreeSet;
+
 use firesteel_core::{LN_SMALLEST_PROBABILITY, Loss, Op, Statistic};
 
 #[derive(Clone)]
@@ -41,6 +43,19 @@ pub fn sparse(rows: usize, cols: usize, groups: usize, run: usize) -> Vec<Row> {
             }
         }
         chosen.into_iter().flat_map(|group| (group * run..).zip(correlated(random, run))).collect()
+    })
+}
+
+/// Sets of 50 words. Half of a row's come from its topic's own ranking, so they occur together.
+pub fn words(rows: usize, cols: usize, topics: usize) -> Vec<Row> {
+    labelled(rows, cols, 2, |random| {
+        let own_start = (random.uniform() * topics as f64) as usize * cols / topics;
+        let mut chosen = BTreeSet::new();
+        while chosen.len() < 50 {
+            let rank = (cols as f64).powf(random.uniform()) as usize;
+            chosen.insert((rank + if random.uniform() < 0.5 { own_start } else { 0 }) % cols);
+        }
+        chosen.into_iter().map(|col| (col, 1.0)).collect()
     })
 }
 
