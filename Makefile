@@ -54,6 +54,7 @@ benchmark-memory: .venv/installed target/benchmarks/Data.class
 
 benchmark-cluster: .venv/installed target/benchmarks/Data.class
 	.venv/bin/python benchmarks/cluster.py --backend $(BACKEND)
+	.venv/bin/python benchmarks/rounds.py --backend $(BACKEND)
 
 benchmark-cold-start: .venv/installed target/benchmarks/Data.class
 	.venv/bin/python benchmarks/cold_start.py

@@ -2,7 +2,6 @@
 
 import argparse
 from dataclasses import replace
-from statistics import median
 
 import numpy as np
 
@@ -44,31 +43,10 @@ def run_case(bench: Bench, case: Case, with_stock: bool) -> None:
     frame.unpersist(blocking=True)
 
 
-def round_costs(bench: Bench) -> None:
-    """With so few rows, a round is all messages."""
-    print(f"\nMilliseconds a round, on {EXECUTORS} executors")
-    for cols in (10, 1000, 100_000, M):
-        frame, costs = bench.frame(Case(2000, cols, entries=5)), []
-        for direct_bytes, iterations in [("1g", 30), (EXECUTORS * 8 * cols - 1, 4)]:
-            with bench.using({"round.directBytes": direct_bytes}):
-                records = [
-                    bench.fit(frame, bench.backend, iterations // (3 if cols == M else 1)).record
-                    for _ in range(3)
-                ]
-            costs.append(
-                1e3 * median(record["seconds"]["passes"] / (record["rounds"] - 1) for record in records)
-            )
-        print(
-            f"  {8 * cols:>10,} bytes: {costs[0]:7.2f} direct, {costs[1]:7.1f} as a job with one shuffle",
-            flush=True,
-        )
-        frame.unpersist(blocking=True)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--backend", choices=["cpu", "cuda"], default="cpu")
-    names = ["dense", "sparse", "words", "rounds"]
+    names = ["dense", "sparse", "words"]
     parser.add_argument("--cases", nargs="+", choices=names, default=names)
     parser.add_argument("--no-stock", action="store_true", help="time only firesteel")
     args = parser.parse_args()
@@ -82,10 +60,7 @@ def main() -> None:
     bench = Bench(args.backend, memory, executors=EXECUTORS)
     bench.spark.conf.set("spark.firesteel.memory.host", "1g")
     for name in args.cases:
-        if name == "rounds":
-            round_costs(bench)
-        else:
-            run_case(bench, cases[name], with_stock=name == "dense" and not args.no_stock)
+        run_case(bench, cases[name], with_stock=name == "dense" and not args.no_stock)
     bench.spark.stop()
 
 
