@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from cases import Case, M
-from fits import Bench, Fit, unkept
+from fits import Bench, Fit
 
 EXECUTORS = 4
 
@@ -29,18 +29,23 @@ def run_case(bench: Bench, case: Case, with_stock: bool) -> None:
         bench.fit(small, bench.backend, iterations=5)
     small.unpersist(blocking=True)
 
-    frame = bench.frame(case)
-    bench.jvm.System.gc()
-    plain = bench.fit(unkept(frame), bench.backend)
+    def first_fit(backend: str) -> Fit:
+        # `unkept` would also lose the partitions' executors, and Spark would move them over the network.
+        frame = bench.frame(case)
+        bench.jvm.System.gc()
+        fit = bench.fit(frame, backend)
+        frame.unpersist(blocking=True)
+        return fit
+
+    plain = first_fit(bench.backend)
     with bench.using({"solver": "fast"}):
-        fast = bench.fit(unkept(frame), bench.backend)
+        fast = first_fit(bench.backend)
     print(f"\n{case}, on {plain.record['executors']} executors with {plain.record['device']}")
     plain.show("firesteel")
     fast.show("fast")
     compare_solvers(plain, fast)
     if with_stock:
-        bench.check(bench.fit(frame, "off"), plain)
-    frame.unpersist(blocking=True)
+        bench.check(first_fit("off"), plain)
 
 
 def main() -> None:
