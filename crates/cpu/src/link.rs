@@ -1,6 +1,6 @@
 //! The middle of a gradient pass: margins become residuals w·∂ℓ/∂m, a tile of rows at a time.
 
-use firesteel_core::{Block, LN_SMALLEST_PROBABILITY, Loss, Result, zeroed};
+use firesteel_core::{LN_SMALLEST_PROBABILITY, Loss, Result, zeroed};
 use pulp::Simd;
 
 use crate::math::{exp_nonpositive, ln_1p};
@@ -10,6 +10,12 @@ pub const TILE_ROWS: usize = 64;
 
 /// One number for each row of a tile. With one lane per row, a loss needs no sum across lanes.
 pub type Line = [f64; TILE_ROWS];
+
+#[derive(Clone, Copy)]
+pub struct Targets<'a> {
+    pub labels: &'a [f64],
+    pub weights: Option<&'a [f64]>,
+}
 
 pub struct Link {
     loss: Loss,
@@ -36,15 +42,15 @@ impl Link {
     pub fn apply<S: Simd>(
         &mut self,
         simd: S,
-        block: &Block<'_>,
+        targets: Targets<'_>,
         first: usize,
         rows: usize,
         mut meanwhile: impl FnMut(),
     ) {
         // Lanes past the last row weigh nothing.
         let (mut labels, mut weights): (Line, Line) = ([0.0; TILE_ROWS], [0.0; TILE_ROWS]);
-        labels[..rows].copy_from_slice(&block.labels[first..][..rows]);
-        match block.weights {
+        labels[..rows].copy_from_slice(&targets.labels[first..][..rows]);
+        match targets.weights {
             Some(given) => weights[..rows].copy_from_slice(&given[first..][..rows]),
             None => weights[..rows].fill(1.0),
         }
@@ -76,7 +82,8 @@ impl Link {
         let cell = cell::<S>(&mut self.lines[0], at);
         let sign = simd.mul_add_e_f64s(label, simd.splat_f64s(-2.0), one);
         let z = simd.mul_f64s(sign, simd.add_f64s(*cell, simd.splat_f64s(self.intercepts[0])));
-        let e = exp_nonpositive(simd, simd.neg_f64s(simd.abs_f64s(z)));
+        // −|z|. pulp's `abs` and `neg` are not always inlined, and then lose the instruction set.
+        let e = exp_nonpositive(simd, simd.min_f64s(z, simd.sub_f64s(zero, z)));
         let numerator = simd.select_f64s(simd.less_than_f64s(z, zero), e, one);
         let sigmoid = simd.div_f64s(numerator, simd.add_f64s(one, e));
         *cell = weighted(simd, weight, simd.mul_f64s(sign, sigmoid));

@@ -1,6 +1,6 @@
 //! One thread's share of a reduction, compiled once for each instruction set.
 
-use firesteel_core::{Features, Loss, Op, Result, Statistic, StoredBlock, zeroed};
+use firesteel_core::{Features, Loss, Op, Precision, Result, Statistic, StoredBlock, zeroed};
 use pulp::{Simd, WithSimd};
 
 use crate::curvature::{CurvaturePass, PANEL_ROWS};
@@ -17,11 +17,11 @@ pub struct Pass<'a> {
 
 /// Runs the body for each piece. A closure would be compiled without the pass's instruction set.
 macro_rules! each_piece {
-    ($blocks:expr, $granule:expr, |$block:ident, $padded:pat_param| $body:expr) => {{
+    ($blocks:expr, $granule:expr, |$piece:ident| $body:expr) => {{
         let mut reader = Reader::default();
         for homes in $blocks.iter().map(Homes::of) {
             for rows in homes.pieces($granule) {
-                let ($block, $padded) = reader.read(&homes, rows)?;
+                let $piece = reader.read(&homes, rows)?;
                 $body;
             }
         }
@@ -36,16 +36,14 @@ impl WithSimd for Pass<'_> {
         let mut result = zeroed(self.op.result_len())?;
         match self.op.statistic {
             Statistic::Moments => {
-                each_piece!(self.blocks, TILE_ROWS, |block, _| moments::add(
-                    &block,
-                    self.op.shift,
-                    &mut result
-                )?)
+                each_piece!(self.blocks, TILE_ROWS, |piece| {
+                    moments::add(&piece.in_doubles()?, self.op.shift, &mut result)?
+                })
             }
             Statistic::Gradient(loss) => self.gradient(simd, loss, &mut result)?,
             Statistic::Curvature(loss) => {
                 let mut pass = CurvaturePass::new(self.op, loss, &mut result)?;
-                each_piece!(self.blocks, 1, |block, _| pass.add(&block));
+                each_piece!(self.blocks, 1, |piece| pass.add(&piece.in_doubles()?));
                 pass.flush();
             }
         }
@@ -70,11 +68,20 @@ impl Pass<'_> {
         let has = |sparse| self.blocks.iter().any(|block| block.layout.sparse == sparse);
         let mut dense = has(false).then(|| DensePass::new(self.op)).transpose()?;
         let mut sparse = has(true).then(|| SparsePass::new(self.op)).transpose()?;
-        each_piece!(self.blocks, dense::tile_rows(self.op), |block, padded| {
-            match (block.features, &mut dense, &mut sparse) {
-                (Features::Dense(_), Some(pass), _) => pass.add(simd, &block, padded, &mut link),
-                (Features::Sparse { offsets, indices, values }, _, Some(pass)) => {
-                    pass.add(simd, &block, Csr { offsets, indices, values }, &mut link);
+        each_piece!(self.blocks, dense::tile_rows(self.op), |piece| {
+            let (layout, targets) = (piece.layout, piece.targets);
+            match (layout.sparse, layout.precision, &mut dense, &mut sparse) {
+                (false, Precision::Double, Some(pass), _) => {
+                    pass.add::<S, f64>(simd, targets, piece.stored(), &mut link);
+                }
+                (false, Precision::Single, Some(pass), _) => {
+                    pass.add::<S, f32>(simd, targets, piece.stored(), &mut link);
+                }
+                (true, _, _, Some(pass)) => {
+                    let Features::Sparse { offsets, indices, values } = piece.in_doubles()?.features else {
+                        unreachable!("the layout is sparse")
+                    };
+                    pass.add(simd, targets, Csr { offsets, indices, values }, &mut link);
                 }
                 _ => unreachable!("each kind of block has its pass"),
             }

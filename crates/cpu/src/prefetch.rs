@@ -1,3 +1,5 @@
+use bytemuck::{Pod, cast_slice};
+
 /// Asks for the cache line of `items[at]`. An index past the end is harmless.
 #[inline(always)]
 #[allow(unsafe_code, unused_variables)]
@@ -13,21 +15,21 @@ pub fn prefetch<T>(items: &[T], at: usize) {
 /// Fetches the next tile a few cache lines at a time, from inside the loops over the current one.
 /// A core has only a dozen misses in flight, so a burst of requests would stall it.
 pub struct Lookahead<'a> {
-    values: &'a [f64],
+    bytes: &'a [u8],
     at: usize,
 }
 
 impl<'a> Lookahead<'a> {
-    pub fn over(values: &'a [f64]) -> Self {
-        Self { values, at: 0 }
+    pub fn over<T: Pod>(values: &'a [T]) -> Self {
+        Self { bytes: cast_slice(values), at: 0 }
     }
 
     #[inline(always)]
     pub fn fetch(&mut self, lines: usize) {
         for _ in 0..lines {
-            if self.at < self.values.len() {
-                prefetch(self.values, self.at);
-                self.at += 8;
+            if self.at < self.bytes.len() {
+                prefetch(self.bytes, self.at);
+                self.at += 64;
             }
         }
     }

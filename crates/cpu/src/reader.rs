@@ -1,4 +1,4 @@
-//! Presents stored blocks as doubles in host memory, whatever their home and precision.
+//! Presents stored blocks in host memory, whatever their home.
 //!
 //! Dense blocks are always cut into the same pieces, so where a block lies changes no bit of a sum.
 //! A piece that must be read or widened first is still in the cache when it is used.
@@ -6,11 +6,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use bytemuck::{cast_slice, cast_slice_mut};
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use firesteel_core::{Block, Bytes, Features, Layout, Location, Precision, Result, StoredBlock, zeroed};
 
 use crate::dense::PAD;
-use crate::link::TILE_ROWS;
+use crate::link::{TILE_ROWS, Targets};
 
 const PIECE_VALUES: usize = 16 << 10;
 
@@ -58,10 +58,9 @@ impl Reader {
         blocks.iter().map(needs).max().unwrap_or(0)
     }
 
-    /// The rows, and their values followed by at least `PAD` finite numbers.
     /// The pieces of a block must be read in order.
     #[inline(always)]
-    pub fn read<'a>(&'a mut self, homes: &'a Homes, rows: Range<usize>) -> Result<(Block<'a>, &'a [f64])> {
+    pub fn read<'a>(&'a mut self, homes: &'a Homes, rows: Range<usize>) -> Result<Piece<'a>> {
         let (layout, regions) = (homes.layout, homes.layout.regions());
         let targets: &[f64] = match homes.targets.location() {
             Location::Host { bytes, .. } => cast_slice(bytes),
@@ -82,26 +81,50 @@ impl Reader {
             Location::Host { bytes, .. } => &bytes[wanted.start..],
             _ => fetch(&*homes.features, wanted, &mut self.features)?,
         };
-        let padded: &[f64] = match layout.precision {
-            Precision::Double => cast_slice(bytes),
+        let weights = homes.weighted.then(|| &targets[layout.rows..][rows.clone()]);
+        let targets = Targets { labels: &targets[rows], weights };
+        Ok(Piece { layout, targets, entries: entries.len(), bytes, widened: &mut self.widened })
+    }
+}
+
+/// Some rows of a block.
+pub struct Piece<'a> {
+    /// Of the whole block.
+    pub layout: Layout,
+    pub targets: Targets<'a>,
+    entries: usize,
+    bytes: &'a [u8],
+    widened: &'a mut Vec<f64>,
+}
+
+impl<'a> Piece<'a> {
+    /// Dense values in their own precision, followed by at least `PAD` finite numbers.
+    #[inline(always)]
+    pub fn stored<T: Pod>(&self) -> &'a [T] {
+        cast_slice(self.bytes)
+    }
+
+    #[inline(always)]
+    pub fn in_doubles(self) -> Result<Block<'a>> {
+        let Self { layout, targets: Targets { labels, weights }, entries, bytes, widened } = self;
+        let values: &[f64] = match layout.precision {
+            Precision::Double => cast_slice(&bytes[..8 * entries]),
             Precision::Single => {
-                let singles: &[f32] = cast_slice(&bytes[..4 * (entries.len() + PAD)]);
-                let doubles = room(&mut self.widened, singles.len())?;
+                let (singles, doubles): (&[f32], _) =
+                    (cast_slice(&bytes[..4 * entries]), room(widened, entries)?);
                 doubles.iter_mut().zip(singles).for_each(|(double, &single)| *double = f64::from(single));
                 doubles
             }
         };
-
-        let values = &padded[..entries.len()];
         let features = if layout.sparse {
+            let regions = layout.regions();
             let (offsets, indices) =
                 (cast_slice(&bytes[regions.offsets]), cast_slice(&bytes[regions.indices]));
             Features::Sparse { offsets, indices, values }
         } else {
             Features::Dense(values)
         };
-        let weights = homes.weighted.then(|| &targets[layout.rows..][rows.clone()]);
-        Ok((Block { cols: layout.cols, features, labels: &targets[rows], weights }, padded))
+        Ok(Block { cols: layout.cols, features, labels, weights })
     }
 }
 

@@ -4,11 +4,11 @@
 //! side by side: the miss that gathers the one has fetched the other before the tile scatters to it.
 
 use bytemuck::{cast_slice, cast_slice_mut};
-use firesteel_core::{Block, Op, Result, pages, zeroed};
+use firesteel_core::{Op, Result, pages, zeroed};
 use memmap2::MmapMut;
 use pulp::Simd;
 
-use crate::link::{Line, Link, TILE_ROWS};
+use crate::link::{Line, Link, TILE_ROWS, Targets};
 use crate::prefetch::prefetch;
 
 /// A tile stops growing at this many entries, so that the cells it touches stay in the first cache.
@@ -80,7 +80,7 @@ impl<'a> SparsePass<'a> {
     }
 
     #[inline(always)]
-    pub fn add<S: Simd>(&mut self, simd: S, block: &Block<'_>, csr: Csr<'_>, link: &mut Link) {
+    pub fn add<S: Simd>(&mut self, simd: S, targets: Targets<'_>, csr: Csr<'_>, link: &mut Link) {
         let Self { shift, cells, per_class, shifted } = self;
         let mut values = csr.values;
         if let Some(shift) = shift {
@@ -91,7 +91,7 @@ impl<'a> SparsePass<'a> {
         }
         let cells = cast_slice_mut::<u8, f64>(cells);
         let mut first = 0;
-        while first < block.rows() {
+        while first < targets.labels.len() {
             let ends = &csr.offsets[first + 1..];
             let fitting =
                 ends.iter().take(TILE_ROWS).take_while(|&&end| end - csr.offsets[first] <= TILE_ENTRIES);
@@ -101,7 +101,7 @@ impl<'a> SparsePass<'a> {
                 [margins] => gather_one(tile, cast_slice(cells), margins),
                 margins => gather(tile, cells, per_class, margins),
             }
-            link.apply(simd, block, first, rows, || ());
+            link.apply(simd, targets, first, rows, || ());
             match &link.lines[..] {
                 [residuals] => scatter_one(tile, residuals, cast_slice_mut(cells)),
                 residuals => scatter(tile, residuals, per_class, cells),
