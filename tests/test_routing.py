@@ -121,8 +121,9 @@ def test_a_full_budget_falls_back_with_its_reason(spark, frame):
 
 
 def test_a_full_device_leaves_the_fit_to_the_cpu(spark, backend, frame):
-    if backend == "cpu":
-        pytest.skip("this is about a GPU; test_failing_gpu.py has it with a mock driver")
+    fit(frame)
+    if backend == "cpu" or last_record(spark)["backend"] != backend:
+        pytest.skip("this is about a GPU that `auto` takes; test_failing_gpu.py has it with a mock driver")
     with settings(spark, memory_device="1k"):
         fit(frame)
     assert last_record(spark)["backend"] == "cpu"
