@@ -6,9 +6,9 @@ from math import log2, sqrt
 from statistics import median
 
 from cases import Case, M
+from cluster import EXECUTORS
 from fits import Bench, timed
 
-EXECUTORS = 4
 COLUMNS = (1000, 100_000, M)
 TASKS = 1000
 

@@ -35,7 +35,10 @@ static int has_rows;
 
 // Without this symbol the engine panics in the middle of a task.
 #ifndef LACKS_COPY
-int cuMemcpyHtoDAsync_v2() { return !(has_rows = 1); }
+int cuMemcpyHtoDAsync_v2() {
+  has_rows = 1;
+  return 0;
+}
 #endif
 
 int cuDeviceGetName(char* name) { return !strcpy(name, "Mock GPU"); }
