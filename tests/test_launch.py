@@ -144,13 +144,13 @@ def test_a_class_that_cannot_be_patched_runs_stock_with_a_warning(spark_submit, 
 
 def test_java_with_a_subclass_and_no_allocation_per_row(report, app):
     # Without escape analysis, so that the compiler hides no allocation.
-    java = ["--driver-java-options", "-XX:-DoEscapeAnalysis"]
+    java = ["--driver-java-options", "-XX:-DoEscapeAnalysis", "--driver-memory", "3g"]
     finished = run([*FIRESTEEL, "submit", *options(report), *java, "--class", "JavaMain", app])
     assert [record["backend"] == "spark" for record in records_in(report)] == [False] * 4 + [True]
     assert printed(finished)["overrides_run"] == 1
-    # The smallest object has 16 bytes. A fit also allocates a few megabytes that do not depend on its rows.
-    assert abs(printed(finished)["dense"]) < 8
-    assert abs(printed(finished)["sparse"]) < 8
+    # The smallest object has 16 bytes.
+    assert abs(printed(finished)["dense"]) < 4
+    assert abs(printed(finished)["sparse"]) < 4
 
 
 def test_a_session_that_did_not_ask_stays_stock():

@@ -122,7 +122,7 @@ def test_a_full_budget_falls_back_with_its_reason(spark, frame):
 
 def test_a_full_device_leaves_the_fit_to_the_cpu(spark, backend, frame):
     fit(frame)
-    if backend == "cpu" or last_record(spark)["backend"] != backend:
+    if backend != "cuda" and last_record(spark)["backend"] != "opencl":
         pytest.skip("this is about a GPU that `auto` takes; test_failing_gpu.py has it with a mock driver")
     with settings(spark, memory_device="1k"):
         fit(frame)

@@ -51,7 +51,8 @@ public final class JavaMain {
 
   private static double perRow(SparkSession spark, String... inputs) {
     allocatedByFit(spark, 1000, inputs);
-    return allocatedByFit(spark, 1_000_000, inputs) / 1e6;
+    // So many that the few megabytes which any fit allocates do not count.
+    return allocatedByFit(spark, 4_000_000, inputs) / 4e6;
   }
 
   private static final class Counting extends LogisticRegression {
