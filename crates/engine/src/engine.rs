@@ -22,6 +22,8 @@ pub type IngestId = i64;
 #[derive(Default)]
 struct Tables {
     live: HashMap<TableId, Arc<Table>>,
+    /// Held while a table is made, which may evict rows at that table's cost.
+    opening: HashMap<TableId, Arc<Mutex<()>>>,
     /// A task of a cancelled job may start after its table was released, and must not revive it.
     released: HashSet<TableId>,
 }
@@ -166,12 +168,21 @@ impl Engine {
 
     /// The table with this id, which the first caller creates.
     pub fn open_table(&self, id: TableId, spec: Spec) -> Result<Arc<Table>> {
+        let opening = {
+            let mut tables = self.tables.lock();
+            if tables.released.contains(&id) {
+                return Err(ended(id));
+            }
+            tables.opening.entry(id).or_default().clone()
+        };
+        let _alone = opening.lock();
         let table = self.table(id).or_else(|_| self.new_table(spec))?;
         let mut tables = self.tables.lock();
         if tables.released.contains(&id) {
             return Err(ended(id));
         }
-        Ok(tables.live.entry(id).or_insert(table).clone())
+        tables.live.insert(id, table.clone());
+        Ok(table)
     }
 
     pub fn table(&self, id: TableId) -> Result<Arc<Table>> {
@@ -183,6 +194,7 @@ impl Engine {
         let table = {
             let mut tables = self.tables.lock();
             tables.released.insert(id);
+            tables.opening.remove(&id);
             tables.live.remove(&id)
         };
         table.map(|table| table.usage()).unwrap_or_default()
@@ -260,5 +272,20 @@ mod tests {
 
         assert_eq!(engine.open_table(7, Spec::on(BackendKind::Cpu)).err(), Some(ended(7)));
         assert_eq!(engine.with_ingest(ingest, |_| Ok(())), Err(closed(ingest)));
+    }
+
+    #[test]
+    fn tasks_that_open_a_table_at_once_lose_none_of_its_costs() {
+        let (engine, rows) = (Engine::default(), Sample::dense(1, 20_000, 15));
+        for id in 0..50 {
+            let large = engine.new_table(Spec::on(BackendKind::Cpu)).unwrap();
+            let mut ingest = Ingest::new(large.clone(), Reading::of(0, &rows.block())).unwrap();
+            ingest.append(&rows.block()).and_then(|()| ingest.finish(0)).unwrap();
+            let frugal = || Spec { host_budget: 1 << 10, ..Spec::on(BackendKind::Cpu) };
+            std::thread::scope(|scope| {
+                (0..8).for_each(|_| _ = scope.spawn(|| engine.open_table(id, frugal()).unwrap()));
+            });
+            assert_eq!(engine.release(id).bytes_to_disk, engine.status().disk_bytes);
+        }
     }
 }
