@@ -82,17 +82,6 @@ def statuses(spark):
     return [found.apply(index) for index in range(found.size())]
 
 
-def await_rounds(spark, fitting, rounds):
-    """Until the oldest running fit, whose future is `fitting`, has begun so many rounds."""
-
-    def has_begun():
-        assert not fitting.done(), fitting.result()
-        running = application(spark).report().snapshot().running()
-        return running.nonEmpty() and running.head().rounds() >= rounds
-
-    wait_until(has_begun)
-
-
 def fit_on(backend, estimator, frame):
     """Fits, and asserts where. The backend "spark" is stock Spark."""
     spark = frame.sparkSession

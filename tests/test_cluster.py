@@ -10,11 +10,11 @@ from pyspark.ml.classification import LogisticRegression
 
 from cancelling import assert_cancelling_frees_the_rows
 from gates import gated_frame
+from pausing import before_round
 from support import (
     application,
     assert_close,
     assert_same_model,
-    await_rounds,
     counting_jobs,
     fit_on,
     frame_of,
@@ -51,6 +51,7 @@ def kill_an_executor(spark, how=signal.SIGKILL):
     children = spark._jvm.ProcessHandle.current().children().toList()
     victim = next(child for child in children if child.info().command().isPresent())
     os.kill(victim.pid(), how)
+    wait_until(lambda: not victim.isAlive())
 
 
 @pytest.mark.parametrize(("classes", "form"), [(2, "dense"), (3, "mixed")])
@@ -148,14 +149,14 @@ def test_a_task_that_fails_half_way_counts_once(spark, tmp_path):
 )
 def test_an_executor_killed_between_rounds(spark, direct_bytes, solver, how):
     frame = generated_frame(spark, 40_000, 15, classes=20 if solver == "spark" else 2, partitions=4)
-    estimator = LogisticRegression(regParam=1e-4, maxIter=150, tol=0)
-    with settings(spark, solver=solver), ThreadPoolExecutor(1) as pool:
+    estimator = LogisticRegression(regParam=1e-4, maxIter=15, tol=0)
+    with settings(spark, solver=solver):
         expected = fit_on("cpu", estimator, frame)
-        with settings(spark, round_directBytes=direct_bytes):
-            fitting = pool.submit(fit_on, "cpu", estimator, frame)
-            await_rounds(spark, fitting, 2)
-            kill_an_executor(spark, how)
-            assert_same_model(fitting.result(), expected, 1e-6)
+        with (
+            settings(spark, round_directBytes=direct_bytes),
+            before_round(spark, 3, lambda: kill_an_executor(spark, how)),
+        ):
+            assert_same_model(fit_on("cpu", estimator, frame), expected, 1e-6)
     record = last_record(spark)
     assert "were read again" in record["notes"][0]
     assert (record["restarts"], 40_000 < record["rows_read"] < 80_000, held_bytes(spark)) == (0, True, 0)
@@ -163,12 +164,13 @@ def test_an_executor_killed_between_rounds(spark, direct_bytes, solver, how):
 
 def test_a_partition_that_comes_back_changed_restarts_the_fit(spark, tmp_path):
     frame, estimator = gated_frame(spark, tmp_path, partitions=4), LogisticRegression(maxIter=12, tol=0)
-    with settings(spark, round_directBytes="0"), ThreadPoolExecutor(1) as pool:
-        fitting = pool.submit(fit_on, "cpu", estimator, frame)
-        await_rounds(spark, fitting, 1)
+
+    def flip_and_kill():
         (tmp_path / "flip").touch()
         kill_an_executor(spark)
-        ours = fitting.result()
+
+    with settings(spark, round_directBytes="0"), before_round(spark, 2, flip_and_kill):
+        ours = fit_on("cpu", estimator, frame)
     record = last_record(spark)
     assert record["restarts"] == 1
     assert "had other rows when it was read again, so the fit starts again" in record["notes"][-1]

@@ -10,9 +10,9 @@ from pyspark.ml.classification import LogisticRegression
 from pyspark.ml.linalg import Vectors
 
 import firesteel
+from pausing import before_round
 from support import (
     assert_same_model,
-    await_rounds,
     fit_on,
     frame_of,
     frame_of_rows,
@@ -87,18 +87,12 @@ def test_a_row_that_fits_no_budget_is_refused_with_the_setting(spark, every_back
 def test_blocks_evicted_between_rounds(spark, backend):
     """Another session, with a far smaller budget, pushes the running fit's rows out."""
     frame, frugal = generated_frame(spark, 60_000, 15, classes=20), spark.newSession()
-    estimator = LogisticRegression(regParam=1e-4, maxIter=150, tol=0)
+    estimator = LogisticRegression(regParam=1e-4, maxIter=15, tol=0)
     tiny = generated_frame(frugal, 50, 2)
-    with (
-        settings(frugal, memory_host="1m", memory_device="1m", backend=backend),
-        ThreadPoolExecutor(1) as pool,
-    ):
-        LogisticRegression(maxIter=1).fit(tiny)
-        with settings(spark, backend=backend):
-            expected, fitting = estimator.fit(frame), pool.submit(estimator.fit, frame)
-            await_rounds(spark, fitting, 2)
-            LogisticRegression(maxIter=1).fit(tiny)
-            assert_same_model(fitting.result(), expected, 1e-6)
+    with settings(frugal, memory_host="1m", memory_device="1m", backend=backend):
+        expected = fit_on(backend, estimator, frame)
+        with before_round(spark, 3, lambda: LogisticRegression(maxIter=1).fit(tiny)):
+            assert_same_model(fit_on(backend, estimator, frame), expected, 1e-6)
     evictions = [record["bytes_to_disk"] for record in firesteel.report(spark)[-2:]]
     assert max(evictions) > 5 * MIB
 

@@ -4,6 +4,9 @@ import org.slf4j.LoggerFactory
 
 private[spark] object Log {
   private val logger = LoggerFactory.getLogger("firesteel")
+  private val rounds = LoggerFactory.getLogger("firesteel.rounds")
+
+  def round(operation: String, number: Int): Unit = rounds.debug("{} begins round {}", operation, number)
 
   def info(message: String): Unit = logger.info(oneLine(message))
 

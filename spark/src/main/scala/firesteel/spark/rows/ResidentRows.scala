@@ -4,7 +4,7 @@ import org.apache.spark.sql.{Dataset, functions}
 import org.apache.spark.sql.types.DoubleType
 
 import firesteel.engine.{Native, NativeLibrary}
-import firesteel.spark.{Call, Obstacle}
+import firesteel.spark.{Call, Log, Obstacle}
 import firesteel.spark.cluster.StandIn
 
 /** A data set's rows, inside the engines of its executors. */
@@ -24,6 +24,7 @@ final class ResidentRows private (call: Call, val table: Long, parts: Vector[Par
   /** One round. */
   def reduce(work: Work): Array[Double] = {
     call.rounds += 1
+    Log.round(call.operation, call.rounds)
     rounds.sum(work)
   }
 
