@@ -9,7 +9,9 @@ import pytest
 from pyspark.ml.classification import LogisticRegression
 
 from cancelling import assert_cancelling_frees_the_rows
+from families import ESTIMATORS, FAMILIES, family_frame
 from gates import gated_frame
+from parity import assert_same, compare_fits, facts
 from pausing import before_round
 from support import (
     application,
@@ -73,6 +75,29 @@ def test_rounds_go_straight_to_the_executors_or_through_a_tree(spark, backend, c
         assert sum(status.passes() for status in statuses(spark)) - passes == 2 * record["rounds"]
         assert_same_model(ours, stock, 1e-9)
         assert_close(ours.summary.objectiveHistory, stock.summary.objectiveHistory, 1e-10)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_every_family_on_two_executors(spark, backend, family):
+    frame, estimator = family_frame(spark, 900, 4, partitions=5), ESTIMATORS[family]()
+    ours, _ = compare_fits(backend, estimator, frame)
+    with settings(spark, round_directBytes="0"):
+        assert_same(facts(fit_on(backend, estimator, frame)), facts(ours), 1e-9)
+    assert (last_record(spark)["executors"], last_record(spark)["rows_read"], held_bytes(spark)) == (
+        2,
+        900,
+        0,
+    )
+
+
+@pytest.mark.conformance
+@pytest.mark.parametrize("round_", [2, 3, 4], ids=["fetch", "lottery", "winners"])
+def test_an_executor_killed_while_k_means_draws_its_start(spark, round_):
+    frame, estimator = family_frame(spark, 3000, 4, partitions=4), ESTIMATORS["k-means"]()
+    expected = fit_on("cpu", estimator, frame)
+    with before_round(spark, round_, lambda: kill_an_executor(spark)):
+        assert_same(facts(fit_on("cpu", estimator, frame)), facts(expected), 1e-10)
+    assert "were read again" in last_record(spark)["notes"][0]
 
 
 def test_cached_rows_stay_on_their_executors(spark, backend):

@@ -3,6 +3,8 @@ import pytest
 from pyspark.errors import UnsupportedOperationException
 from pyspark.ml.classification import LogisticRegression
 
+from families import ESTIMATORS, FAMILIES, family_frame
+from parity import compare_fits
 from support import (
     assert_same_model,
     fit_on,
@@ -34,6 +36,14 @@ def test_the_model_is_close_to_that_of_spark(spark, every_backend, classes, form
         assert (last_record(spark)["precision"], last_record(spark)["notes"]) == ("float32", [])
         assert_same_model(ours, stock, 1e-3)
         assert 0 < abs(objective(ours) - objective(stock)) < 1e-7
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_every_family_is_close_to_spark(spark, backend, family):
+    frame, estimator = family_frame(spark, 500, 4, partitions=2), ESTIMATORS[family]()
+    compare_fits(backend, estimator, frame, 1e-4)
+    fit_on(backend, estimator, frame)
+    assert (last_record(spark)["precision"], last_record(spark)["notes"]) == ("float32", [])
 
 
 def test_half_the_bytes(spark, every_backend):

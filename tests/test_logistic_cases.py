@@ -1,11 +1,7 @@
 """LogisticRegression against stock Spark, on odd data and through each part of its interface."""
 
-import doctest
-import os
-
 import numpy as np
 import pytest
-from pyspark.ml import classification
 from pyspark.ml.classification import LogisticRegression, OneVsRest
 from pyspark.ml.evaluation import BinaryClassificationEvaluator
 from pyspark.ml.linalg import Vectors
@@ -236,16 +232,3 @@ def test_the_same_bits_on_every_run(spark, backend):
     first, *others = (parameters(fit_on(backend, LogisticRegression(maxIter=20), frame)) for _ in range(3))
     for other in others:
         np.testing.assert_array_equal(other, first)
-
-
-def test_the_doctest_of_pyspark(spark, backend, tmp_path):
-    # It reads a file of Spark's by a relative path.
-    text = LogisticRegression.__doc__.replace('"data/mllib/', f'"{os.environ["SPARK_HOME"]}/data/mllib/')
-    names = vars(classification) | {"spark": spark, "sc": spark.sparkContext, "temp_path": str(tmp_path)}
-    test = doctest.DocTestParser().get_doctest(text, names, "LogisticRegression", None, None)
-    before = len(firesteel.report(spark))
-    with settings(spark, backend=backend):
-        outcome = doctest.DocTestRunner(verbose=False, optionflags=doctest.ELLIPSIS).run(test)
-    assert outcome.failed == 0
-    assert outcome.attempted > 30
-    assert [record["backend"] for record in firesteel.report(spark)[before:]] == [backend, backend]

@@ -10,6 +10,8 @@ from pyspark.ml.classification import LogisticRegression
 from pyspark.ml.linalg import Vectors
 
 import firesteel
+from families import ESTIMATORS, FAMILIES, family_frame
+from parity import assert_same, facts
 from pausing import before_round
 from support import (
     assert_same_model,
@@ -60,6 +62,16 @@ def test_four_times_both_budgets_is_read_once(spark, every_backend, large):
     assert last_record(spark)["rows_read"] == 65_000
     assert last_record(spark)["bytes_to_disk"] > 6 * MIB
     assert held_bytes(spark) == 0
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_every_family_out_of_core(spark, backend, family):
+    frame, estimator = family_frame(spark, 40_000, 10, partitions=2), ESTIMATORS[family]()
+    expected = fit_on(backend, estimator, frame)
+    with settings(spark, memory_host="1m", memory_device="1m"):
+        assert_same(facts(fit_on(backend, estimator, frame)), facts(expected), 1e-9)
+    assert last_record(spark)["bytes_to_disk"] > MIB
+    assert (last_record(spark)["rows_read"], held_bytes(spark)) == (40_000, 0)
 
 
 def test_sparse_rows_larger_than_both_budgets(spark, every_backend):

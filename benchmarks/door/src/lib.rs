@@ -43,7 +43,7 @@ pub unsafe extern "C" fn load(
         };
         (
             CStr::from_ptr(backend),
-            Block { cols, features, labels: from_raw_parts(labels, rows), weights: None },
+            Block { cols, features, labels: from_raw_parts(labels, rows), weights: None, baselines: None },
         )
     };
     let spec = Spec {
@@ -70,8 +70,7 @@ pub unsafe extern "C" fn gradient(
     coefficients: *const f64,
     result: *mut f64,
 ) -> f64 {
-    let statistic =
-        Statistic::Gradient(if width == 1 { Loss::Logistic } else { Loss::Softmax { classes: width } });
+    let statistic = Statistic::Gradient(if width == 1 { Loss::Logistic } else { Loss::softmax(width) });
     let len = statistic.coefficient_count(cols);
     // SAFETY: the caller vouches for both lengths.
     let (coefficients, result) =

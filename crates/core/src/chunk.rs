@@ -55,15 +55,18 @@ impl Chunk {
 #[derive(Clone)]
 pub struct StoredBlock {
     pub layout: Layout,
-    pub weighted: bool,
+    /// The rows that come before these in the pass, on all backends.
+    pub place: usize,
+    /// How many of the labels, weights and baselines there are.
+    pub target_columns: usize,
     pub features: Arc<Chunk>,
-    /// One double per row for the labels, and then, if `weighted`, for the weights.
+    /// Those columns in turn, with one double per row.
     pub targets: Arc<Chunk>,
 }
 
 impl StoredBlock {
     pub fn target_bytes(&self) -> usize {
-        8 * self.layout.rows * (1 + usize::from(self.weighted))
+        8 * self.layout.rows * self.target_columns
     }
 
     pub fn bytes(&self) -> usize {

@@ -1,51 +1,119 @@
 //! Work, described as data. Every result is a vector of sums over rows, so results merge by addition.
 
-use crate::{Error, Result};
+use crate::{Error, Glm, Loss, Result};
 
 /// The sums per column in `Statistic::Moments`.
 pub const MOMENTS: usize = 4;
+/// The sums of each group beside its planes, in `Statistic::Groups`.
+pub const TALLIES: usize = 4;
 
-/// ln 2⁻¹⁰⁷⁵. Spark takes the logarithm of the softmax, so a smaller probability costs +∞.
-/// Breeze's line searches treat +∞ specially: we keep the habit in order to follow Spark's iterates.
-pub const LN_SMALLEST_PROBABILITY: f64 = -745.133_219_101_941_2;
+/// A squared distance below this share of the row's squared norm has lost its digits in ‖x‖² − 2x·c + ‖c‖².
+/// The nearest centre of such a row is found again from the differences.
+pub const CANCELLED: f64 = 1e-7;
 
-/// A loss ℓ(m, y) of a row's margins m and label y.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Loss {
-    /// One margin: ℓ = ln(1 + eᵐ) − y·m, with y in {0, 1}.
-    Logistic,
-    /// One margin per class: ℓ = ln Σₖ exp(mₖ) − m_y.
-    Softmax { classes: usize },
+pub enum Metric {
+    Euclidean,
+    /// Each row is scaled to length 1, which the centres have too. A row of zeros is at distance NaN.
+    Cosine,
 }
 
+/// What decides a row's group, and what is summed there. The result has one or more planes of `cols` sums
+/// for each group. Then it has for each Σ w, the number of rows, and two tallies of the grouping's own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Grouping {
+    /// The label, among the coefficients, which ascend. One plane: Σ w·x. The tallies count the entries
+    /// that are negative, and those that are neither 0 nor 1.
+    LabelSums,
+    /// The same, and the coefficients go on with a centre for each group. The planes are the `Moments`
+    /// around that centre, and the first tally counts the rows of positive weight.
+    LabelMoments,
+    /// The nearest centre c, and of equal ones the first. The coefficients are the centres, and then their
+    /// squared norms. One plane: Σ w·x. The first tally is Σ w·‖x − c‖².
+    Nearest(Metric),
+}
+
+impl Grouping {
+    pub fn planes(self) -> usize {
+        if self == Self::LabelMoments { MOMENTS } else { 1 }
+    }
+}
+
+/// B stands for the first (cols + 1)·K coefficients, which give a row K margins
+/// mₖ = Σⱼ xⱼ·B[j·K + k] + B[cols·K + k]. A *square* is Σ z·zᵀ, row-major, and zero above the diagonal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Statistic {
     /// For each column, over its stored entries: [Σ (w > 0), Σ w, Σ w·x, Σ w·x²].
     /// Rows of weight zero are multiplied in too, so any NaN or infinity shows in the sums.
     Moments,
-    /// With K margins mₖ = Σⱼ xⱼ·B[j·K + k] + B[cols·K + k]: the gradient of Σ w·ℓ, laid out as B,
-    /// and then Σ w·ℓ itself. Rows of weight zero add nothing.
+    /// The gradient of Σ w·ℓ, laid out as B, then Σ w·ℓ itself, and then the loss's weighted extras.
+    /// Its parameters follow B. Rows of weight zero add nothing.
     Gradient(Loss),
-    /// What the Hessian is made of: Σ z·zᵀ, row-major, and zero above the diagonal. A row's z[j·K + k] is
-    /// φₖ·xⱼ, with x_cols = 1. With its probabilities p, φ is √(w·p·(1 − p)) for the logistic loss, and
-    /// √w·p for the softmax.
+    /// What the Hessian is made of: the square of z[j·K + k] = φₖ·xⱼ, with x_cols = 1. With a row's
+    /// probabilities p, φ is √(w·p·(1 − p)) for the logistic loss, and √w·p for the softmax. For the
+    /// squared loss it is √w. The coefficients are those of the gradient.
     Curvature(Loss),
+    /// The square of z = √w·[x, 1, y − centre]. The one coefficient is the centre.
+    Gram,
+    /// The same with the working response and weight of a `Glm`. The coefficients are B, the centre, and
+    /// the model's parameters.
+    Reweighted,
+    /// With so many groups.
+    Groups(Grouping, usize),
+    /// For each row, the ‖x − c‖² of `Grouping::Nearest` with so many centres, at the row's place.
+    Distances { metric: Metric, centres: usize, rows: usize },
+    /// The expectation step of so many Gaussians. Each has the coefficients μ, a row-major matrix R, and
+    /// u and π, which give a row the density p = 2⁻⁵² + π·exp(u − ‖R·(x − μ)‖²/2). The result has for each
+    /// the square of √(w·p/Σp)·[x − μ, 1]; then for each the rows whose first largest p it has; and then
+    /// Σ w·ln Σp.
+    Mixture(usize),
 }
 
 impl Statistic {
-    /// The number of moments, or of margins.
+    /// The number of moments, margins, groups or components.
     pub fn width(self) -> usize {
         match self {
             Self::Moments => MOMENTS,
-            Self::Gradient(loss) | Self::Curvature(loss) => match loss {
-                Loss::Logistic => 1,
-                Loss::Softmax { classes } => classes,
-            },
+            Self::Gradient(loss) | Self::Curvature(loss) => loss.margins(),
+            Self::Gram | Self::Reweighted => 1,
+            Self::Groups(_, count) | Self::Distances { centres: count, .. } | Self::Mixture(count) => count,
         }
     }
 
     pub fn coefficient_count(self, cols: usize) -> usize {
-        if self == Self::Moments { 0 } else { (cols + 1) * self.width() }
+        let each = |numbers: usize| numbers.saturating_mul(self.width());
+        match self {
+            Self::Moments => 0,
+            Self::Gradient(loss) | Self::Curvature(loss) => each(cols + 1) + loss.extras(),
+            Self::Gram => 1,
+            Self::Reweighted => cols + 2 + Glm::PARAMETERS,
+            Self::Groups(Grouping::LabelSums, _) => each(1),
+            Self::Groups(..) | Self::Distances { .. } => each(cols + 1),
+            Self::Mixture(_) => each(cols * (cols + 1) + 2),
+        }
+    }
+
+    /// How many squares the result begins with, and their side.
+    pub fn squares(self, cols: usize) -> Option<(usize, usize)> {
+        match self {
+            Self::Curvature(loss) => Some((1, (cols + 1) * loss.margins())),
+            Self::Gram | Self::Reweighted => Some((1, cols + 2)),
+            Self::Mixture(components) => Some((components, cols + 1)),
+            _ => None,
+        }
+    }
+
+    pub fn result_len(self, cols: usize) -> usize {
+        let squares =
+            self.squares(cols).map_or(0, |(count, side)| side.saturating_pow(2).saturating_mul(count));
+        match self {
+            Self::Moments => cols * MOMENTS,
+            Self::Gradient(_) => self.coefficient_count(cols) + 1,
+            Self::Curvature(_) | Self::Gram | Self::Reweighted => squares,
+            Self::Groups(grouping, count) => (grouping.planes() * cols + TALLIES).saturating_mul(count),
+            Self::Distances { rows, .. } => rows,
+            Self::Mixture(components) => squares.saturating_add(components + 1),
+        }
     }
 }
 
@@ -55,10 +123,10 @@ impl Statistic {
 pub struct Op<'a> {
     pub statistic: Statistic,
     pub cols: usize,
-    /// B, unless the statistic is the moments.
     pub coefficients: &'a [f64],
     /// Subtracted from every *stored* entry of its column as it is read, so that a large mean
     /// costs no digits. A gradient over float32 rows takes only shifts that are float32 numbers.
+    /// Groups by label take none.
     pub shift: Option<&'a [f64]>,
 }
 
@@ -70,22 +138,29 @@ impl<'a> Op<'a> {
         shift: Option<&'a [f64]>,
     ) -> Result<Self> {
         let expected = statistic.coefficient_count(cols);
-        let shift_fits = shift.is_none_or(|shift| shift.len() == cols);
+        let by_label =
+            matches!(statistic, Statistic::Groups(Grouping::LabelSums | Grouping::LabelMoments, _));
+        let shift_fits = shift.is_none_or(|shift| shift.len() == cols && !by_label);
         if cols == 0 || statistic.width() == 0 || coefficients.len() != expected || !shift_fits {
             let given = coefficients.len();
             return Err(Error::Misuse(format!(
                 "{statistic:?} of {cols} columns does not fit its shift or its {given} coefficients"
             )));
         }
+        if matches!(statistic, Statistic::Curvature(Loss::Simple(loss)) if loss != crate::SimpleLoss::Squared)
+        {
+            return Err(Error::Misuse(format!("there is no {statistic:?}")));
+        }
         Ok(Self { statistic, cols, coefficients, shift })
     }
 
     pub fn result_len(&self) -> usize {
-        match self.statistic {
-            Statistic::Moments => self.cols * MOMENTS,
-            Statistic::Gradient(_) => self.coefficients.len() + 1,
-            Statistic::Curvature(_) => self.coefficients.len().saturating_pow(2),
-        }
+        self.statistic.result_len(self.cols)
+    }
+
+    /// The last coefficients.
+    pub fn parameters<const N: usize>(&self) -> &'a [f64; N] {
+        self.coefficients.last_chunk().expect("the statistic has so many parameters")
     }
 }
 

@@ -1,20 +1,25 @@
 //! The CPU backend: fused passes over cache-sized tiles, in the widest SIMD that the processor has.
 
-mod curvature;
 mod dense;
+mod labelled;
 mod link;
 mod math;
+mod mixture;
 mod moments;
+mod nearest;
 mod pass;
 mod prefetch;
 mod reader;
 mod sparse;
+mod square;
 mod strands;
+mod vector;
 
 use std::sync::Arc;
 
 use firesteel_core::{Account, Backend, Reducer, StoredBlock};
 use pulp::Arch;
+pub use square::SPARSE_PAIR_PRICE;
 
 #[derive(Clone)]
 pub struct Cpu {

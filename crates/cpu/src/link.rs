@@ -1,6 +1,6 @@
 //! The middle of a gradient pass: margins become residuals w·∂ℓ/∂m, a tile of rows at a time.
 
-use firesteel_core::{LN_SMALLEST_PROBABILITY, Loss, Result, zeroed};
+use firesteel_core::{LN_SMALLEST_PROBABILITY, Loss, Result, SimpleLoss, Terms, zeroed};
 use pulp::Simd;
 
 use crate::math::{exp_nonpositive, ln_1p};
@@ -22,18 +22,21 @@ pub struct Link {
     /// Per class: the margins without their intercept before `apply`, the residuals after it.
     pub lines: Vec<Line>,
     intercepts: Vec<f64>,
-    /// Per class Σ residual, then Σ w·ℓ: the tail of the result.
+    parameters: [f64; 2],
+    /// Per class Σ residual, then Σ w·ℓ and the extras: the tail of the result.
     pub sums: Vec<f64>,
 }
 
 impl Link {
-    pub fn new(loss: Loss, intercepts: &[f64]) -> Result<Self> {
-        let classes = intercepts.len();
+    /// From the coefficients after the slopes.
+    pub fn new(loss: Loss, tail: &[f64]) -> Result<Self> {
+        let (intercepts, parameters) = tail.split_at(loss.margins());
         Ok(Self {
             loss,
-            lines: zeroed(classes)?,
+            lines: zeroed(intercepts.len())?,
             intercepts: intercepts.to_vec(),
-            sums: zeroed(classes + 1)?,
+            parameters: parameters.try_into().unwrap_or_default(),
+            sums: zeroed(tail.len() + 1)?,
         })
     }
 
@@ -55,13 +58,22 @@ impl Link {
             None => weights[..rows].fill(1.0),
         }
         let vectors = rows.div_ceil(S::F64_LANES);
+        if let Loss::Simple(loss) = self.loss {
+            (0..vectors).for_each(|_| meanwhile());
+            // A constant in each arm lets the compiler vectorise that loss.
+            return match loss {
+                SimpleLoss::Squared => self.simple(SimpleLoss::Squared, &labels, &weights, rows),
+                SimpleLoss::Hinge => self.simple(SimpleLoss::Hinge, &labels, &weights, rows),
+                other => self.simple(other, &labels, &weights, rows),
+            };
+        }
         let mut loss_sum = simd.splat_f64s(0.0);
         for at in 0..vectors {
             meanwhile();
             let (label, weight) = (S::as_simd_f64s(&labels).0[at], S::as_simd_f64s(&weights).0[at]);
             let loss = match self.loss {
-                Loss::Logistic => self.logistic(simd, at, label, weight),
-                Loss::Softmax { .. } => self.softmax(simd, at, label, weight),
+                Loss::Softmax { underflows, .. } => self.softmax(simd, at, label, weight, underflows),
+                _ => self.logistic(simd, at, label, weight),
             };
             loss_sum = simd.add_f64s(loss_sum, weighted(simd, weight, loss));
         }
@@ -73,6 +85,25 @@ impl Link {
             *sum += simd.reduce_sum_f64s(total);
         }
         self.sums[self.lines.len()] += simd.reduce_sum_f64s(loss_sum);
+    }
+
+    #[inline(always)]
+    fn simple(&mut self, loss: SimpleLoss, labels: &Line, weights: &Line, rows: usize) {
+        const LANES: usize = 8;
+        let (line, mut sums) = (&mut self.lines[0], [[0.0; LANES]; 4]);
+        for first in (0..rows.min(TILE_ROWS)).step_by(LANES) {
+            for lane in 0..LANES {
+                let row = (first + lane) % TILE_ROWS;
+                let Terms { loss, slope, extras } =
+                    loss.at(line[row] + self.intercepts[0], labels[row], self.parameters);
+                let weighted = |term: f64| if weights[row] > 0.0 { weights[row] * term } else { 0.0 };
+                line[row] = weighted(slope);
+                for (sums, term) in sums.iter_mut().zip([slope, loss, extras[0], extras[1]]) {
+                    sums[lane] += weighted(term);
+                }
+            }
+        }
+        self.sums.iter_mut().zip(sums).for_each(|(total, sums)| *total += sums.iter().sum::<f64>());
     }
 
     /// With z = m for label 0 and −m for label 1: ℓ = max(z, 0) + ln(1 + e^−|z|), ∂ℓ/∂m = ±sigmoid(z).
@@ -92,7 +123,14 @@ impl Link {
 
     /// With M the largest margin: ℓ = ln Σ exp(mₖ − M) + M − m_y, ∂ℓ/∂mₖ = softmaxₖ − (k = y).
     #[inline(always)]
-    fn softmax<S: Simd>(&mut self, simd: S, at: usize, label: S::f64s, weight: S::f64s) -> S::f64s {
+    fn softmax<S: Simd>(
+        &mut self,
+        simd: S,
+        at: usize,
+        label: S::f64s,
+        weight: S::f64s,
+        underflows: bool,
+    ) -> S::f64s {
         let (zero, one) = (simd.splat_f64s(0.0), simd.splat_f64s(1.0));
         let (mut largest, mut own) = (simd.splat_f64s(f64::NEG_INFINITY), zero);
         for (class, (line, &intercept)) in self.lines.iter_mut().zip(&self.intercepts).enumerate() {
@@ -114,8 +152,8 @@ impl Link {
             *cell = weighted(simd, weight, simd.sub_f64s(simd.mul_f64s(*cell, scale), target));
         }
         let loss = simd.add_f64s(ln_1p(simd, simd.sub_f64s(total, one)), simd.sub_f64s(largest, own));
-        let underflows = simd.greater_than_f64s(loss, simd.splat_f64s(-LN_SMALLEST_PROBABILITY));
-        simd.select_f64s(underflows, simd.splat_f64s(f64::INFINITY), loss)
+        let most = simd.splat_f64s(if underflows { -LN_SMALLEST_PROBABILITY } else { f64::INFINITY });
+        simd.select_f64s(simd.greater_than_f64s(loss, most), simd.splat_f64s(f64::INFINITY), loss)
     }
 }
 

@@ -68,6 +68,13 @@ pub fn exp_nonpositive<S: Simd>(simd: S, x: S::f64s) -> S::f64s {
     simd.select_f64s(simd.less_than_f64s(x, simd.splat_f64s(-708.0)), simd.splat_f64s(0.0), value)
 }
 
+/// The same for any x. It is +∞ from e⁷⁰⁹ on.
+#[inline(always)]
+pub fn exp<S: Simd>(simd: S, x: S::f64s) -> S::f64s {
+    let overflows = simd.greater_than_f64s(x, simd.splat_f64s(709.0));
+    simd.select_f64s(overflows, simd.splat_f64s(f64::INFINITY), exp_nonpositive(simd, x))
+}
+
 /// ln(1 + t) = k ln 2 + 2 atanh(f/(2 + f)) for t ≥ 0, where 1 + t = 2ᵏ(1 + f) and √½ ≤ 1 + f < √2.
 /// For small t, f is t itself, so no digits are lost.
 #[inline(always)]

@@ -1,14 +1,16 @@
 //! One thread's share of a reduction, compiled once for each instruction set.
 
-use firesteel_core::{Features, Loss, Op, Precision, Result, Statistic, StoredBlock, zeroed};
+use firesteel_core::{Features, Grouping, Loss, Op, Precision, Result, Statistic, StoredBlock, zeroed};
 use pulp::{Simd, WithSimd};
 
-use crate::curvature::{CurvaturePass, PANEL_ROWS};
 use crate::dense::{self, DensePass};
 use crate::link::{Link, TILE_ROWS};
-use crate::moments;
+use crate::mixture::MixturePass;
+use crate::nearest::{self, NearestPass, Sink};
 use crate::reader::{Homes, Reader};
 use crate::sparse::{Csr, SparsePass};
+use crate::square::{PANEL_ROWS, SquarePass};
+use crate::{labelled, moments};
 
 pub struct Pass<'a> {
     pub blocks: &'a [StoredBlock],
@@ -41,10 +43,33 @@ impl WithSimd for Pass<'_> {
                 })
             }
             Statistic::Gradient(loss) => self.gradient(simd, loss, &mut result)?,
-            Statistic::Curvature(loss) => {
-                let mut pass = CurvaturePass::new(self.op, loss, &mut result)?;
+            Statistic::Curvature(_) | Statistic::Gram | Statistic::Reweighted => {
+                let mut pass = SquarePass::new(self.op, &mut result)?;
                 each_piece!(self.blocks, 1, |piece| pass.add(&piece.in_doubles()?));
                 pass.flush();
+            }
+            Statistic::Groups(Grouping::Nearest(metric), _) | Statistic::Distances { metric, .. } => {
+                let mut pass = NearestPass::new(self.op, metric)?;
+                each_piece!(self.blocks, nearest::TILE_ROWS, |piece| {
+                    let sink = match self.op.statistic {
+                        Statistic::Groups(..) => Sink::Groups(&mut result),
+                        _ => Sink::Distances(&mut result[piece.place..]),
+                    };
+                    pass.add(simd, &piece.in_doubles()?, sink)?
+                });
+            }
+            Statistic::Groups(grouping, _) => {
+                each_piece!(self.blocks, 1, |piece| labelled::add(
+                    &piece.in_doubles()?,
+                    self.op,
+                    grouping,
+                    &mut result
+                ));
+            }
+            Statistic::Mixture(_) => {
+                let mut pass = MixturePass::new(self.op, &mut result)?;
+                each_piece!(self.blocks, 1, |piece| pass.add(simd, &piece.in_doubles()?));
+                pass.flush(simd);
             }
         }
         Ok(result)
@@ -52,10 +77,20 @@ impl WithSimd for Pass<'_> {
 }
 
 impl Pass<'_> {
-    /// The result, and the coefficients and running sums or the panel.
-    pub fn scratch_bytes(op: &Op<'_>) -> usize {
-        let working = match op.statistic {
-            Statistic::Curvature(_) => PANEL_ROWS * op.coefficients.len(),
+    fn has(&self, sparse: bool) -> bool {
+        self.blocks.iter().any(|block| block.layout.sparse == sparse)
+    }
+
+    /// The result, and what the pass works in.
+    pub fn scratch_bytes(&self) -> usize {
+        let op = self.op;
+        let working = match (op.statistic, op.statistic.squares(op.cols)) {
+            (Statistic::Mixture(_), _) => MixturePass::scratch(op),
+            (_, Some((_, side))) => PANEL_ROWS * side,
+            (Statistic::Groups(Grouping::Nearest(_), _) | Statistic::Distances { .. }, _) => {
+                NearestPass::scratch(op, self.has(false), self.has(true))
+            }
+            (Statistic::Groups(..), _) => 0,
             _ => 2 * op.coefficients.len(),
         };
         op.result_len().saturating_add(working).saturating_mul(8)
@@ -65,9 +100,8 @@ impl Pass<'_> {
     fn gradient<S: Simd>(&self, simd: S, loss: Loss, result: &mut [f64]) -> Result<()> {
         let (slopes, tail) = result.split_at_mut(self.op.cols * self.op.statistic.width());
         let mut link = Link::new(loss, &self.op.coefficients[slopes.len()..])?;
-        let has = |sparse| self.blocks.iter().any(|block| block.layout.sparse == sparse);
-        let mut dense = has(false).then(|| DensePass::new(self.op)).transpose()?;
-        let mut sparse = has(true).then(|| SparsePass::new(self.op)).transpose()?;
+        let mut dense = self.has(false).then(|| DensePass::new(self.op)).transpose()?;
+        let mut sparse = self.has(true).then(|| SparsePass::new(self.op)).transpose()?;
         each_piece!(self.blocks, dense::tile_rows(self.op), |piece| {
             let (layout, targets) = (piece.layout, piece.targets);
             match (layout.sparse, layout.precision, &mut dense, &mut sparse) {

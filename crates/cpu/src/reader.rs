@@ -10,14 +10,16 @@ use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use firesteel_core::{Block, Bytes, Features, Layout, Location, Precision, Result, StoredBlock, zeroed};
 
 use crate::dense::PAD;
-use crate::link::{TILE_ROWS, Targets};
+use crate::link::Targets;
+use crate::nearest;
 
 const PIECE_VALUES: usize = 16 << 10;
 
 /// A stored block, held in place.
 pub struct Homes {
     layout: Layout,
-    weighted: bool,
+    place: usize,
+    target_columns: usize,
     features: Arc<dyn Bytes>,
     targets: Arc<dyn Bytes>,
 }
@@ -25,7 +27,13 @@ pub struct Homes {
 impl Homes {
     pub fn of(block: &StoredBlock) -> Self {
         let (features, targets) = (block.features.home(), block.targets.home());
-        Self { layout: block.layout, weighted: block.weighted, features, targets }
+        Self {
+            layout: block.layout,
+            place: block.place,
+            target_columns: block.target_columns,
+            features,
+            targets,
+        }
     }
 
     /// The rows of each piece. All but the last have a multiple of `granule`.
@@ -49,7 +57,7 @@ impl Reader {
         let needs = |block: &StoredBlock| {
             let is_away = |home: Arc<dyn Bytes>| !matches!(home.location(), Location::Host { .. });
             let Layout { cols, entries, precision, sparse, .. } = block.layout;
-            let piece = if sparse { entries } else { entries.min(PIECE_VALUES + TILE_ROWS * cols) };
+            let piece = if sparse { entries } else { entries.min(PIECE_VALUES + nearest::TILE_ROWS * cols) };
             let fetched =
                 block.target_bytes() + if sparse { block.layout.bytes() } else { precision.bytes() * piece };
             8 * piece * usize::from(precision == Precision::Single)
@@ -81,9 +89,19 @@ impl Reader {
             Location::Host { bytes, .. } => &bytes[wanted.start..],
             _ => fetch(&*homes.features, wanted, &mut self.features)?,
         };
-        let weights = homes.weighted.then(|| &targets[layout.rows..][rows.clone()]);
-        let targets = Targets { labels: &targets[rows], weights };
-        Ok(Piece { layout, targets, entries: entries.len(), bytes, widened: &mut self.widened })
+        let column =
+            |at: usize| (at < homes.target_columns).then(|| &targets[at * layout.rows..][rows.clone()]);
+        let (place, baselines) = (homes.place + rows.start, column(2));
+        let targets = Targets { labels: &targets[rows.clone()], weights: column(1) };
+        Ok(Piece {
+            layout,
+            place,
+            targets,
+            baselines,
+            entries: entries.len(),
+            bytes,
+            widened: &mut self.widened,
+        })
     }
 }
 
@@ -91,7 +109,10 @@ impl Reader {
 pub struct Piece<'a> {
     /// Of the whole block.
     pub layout: Layout,
+    /// Of the first row.
+    pub place: usize,
     pub targets: Targets<'a>,
+    baselines: Option<&'a [f64]>,
     entries: usize,
     bytes: &'a [u8],
     widened: &'a mut Vec<f64>,
@@ -106,7 +127,8 @@ impl<'a> Piece<'a> {
 
     #[inline(always)]
     pub fn in_doubles(self) -> Result<Block<'a>> {
-        let Self { layout, targets: Targets { labels, weights }, entries, bytes, widened } = self;
+        let Self { layout, targets: Targets { labels, weights }, baselines, entries, bytes, widened, .. } =
+            self;
         let values: &[f64] = match layout.precision {
             Precision::Double => cast_slice(&bytes[..8 * entries]),
             Precision::Single => {
@@ -124,7 +146,7 @@ impl<'a> Piece<'a> {
         } else {
             Features::Dense(values)
         };
-        Ok(Block { cols: layout.cols, features, labels, weights })
+        Ok(Block { cols: layout.cols, features, labels, weights, baselines })
     }
 }
 

@@ -51,7 +51,7 @@ impl Strands {
     fn sum(&self, op: &Op<'_>, threads: usize) -> Result<Vec<f64>> {
         let (arch, blocks) = (self.arch, &self.blocks[..]);
         let bytes: usize = blocks.iter().map(StoredBlock::bytes).sum();
-        let scratch = Pass::scratch_bytes(op);
+        let scratch = Pass { blocks, op }.scratch_bytes();
         let per_thread = (bytes / (32 * scratch * threads.max(1))).clamp(1, STRANDS_PER_THREAD);
         let wanted = if threads > 1 { threads * per_thread } else { 1 };
         let count =

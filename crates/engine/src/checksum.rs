@@ -10,7 +10,7 @@ use twox_hash::XxHash3_64;
 #[derive(Default)]
 pub struct Checksums {
     features: XxHash3_64,
-    targets: [XxHash3_64; 2],
+    targets: [XxHash3_64; 3],
 }
 
 /// A sum over the entries, to which a zero of either sign adds nothing. Each term is the folded 128-bit
@@ -36,8 +36,7 @@ impl Checksums {
             }
         };
         self.features.write(cast_slice(&digests));
-        self.targets[0].write(cast_slice(block.labels));
-        self.targets[1].write(cast_slice(block.weights.unwrap_or_default()));
+        self.targets.iter_mut().zip(block.targets()).for_each(|(sum, column)| sum.write(cast_slice(column)));
     }
 
     pub fn of_features(&self) -> u64 {
@@ -59,7 +58,7 @@ mod tests {
 
     fn of(features: Features<'_>) -> u64 {
         let mut checksums = Checksums::default();
-        checksums.add(&Block { cols: 3, features, labels: &[0.0, 1.0], weights: None });
+        checksums.add(&Block { cols: 3, features, labels: &[0.0, 1.0], weights: None, baselines: None });
         checksums.of_features()
     }
 

@@ -1,6 +1,7 @@
 //! What `auto` chooses: the GPUs, unless a pass would be sooner done on the CPU.
 
-use firesteel_core::{Error, Layout, Loss, Precision, Result, Statistic};
+use firesteel_core::{Error, Grouping, Layout, Loss, Precision, Result, Statistic};
+use firesteel_cpu::SPARSE_PAIR_PRICE;
 use firesteel_gpu::Profile;
 
 use crate::station::Fleet;
@@ -43,6 +44,8 @@ pub struct Demand {
     bytes: f64,
     float64_flops: f64,
     float32_flops: f64,
+    /// Of those, what only a GPU does, since it makes sparse rows dense for a square.
+    padding_flops: f64,
     /// On the devices and too many for the host: the CPU would fetch them in every pass.
     stranded_bytes: f64,
 }
@@ -60,10 +63,21 @@ impl Demand {
             let (rows, width) = (layout.rows as f64, statistic.width() as f64);
             let flops = width * (4.0 * layout.entries as f64 + LINK_FLOPS * rows);
             demand.bytes += layout.bytes() as f64;
-            match statistic {
-                Statistic::Curvature(_) => {
-                    demand.float64_flops += flops + rows * ((layout.cols + 1) as f64 * width).powi(2);
+            match (statistic, statistic.squares(layout.cols)) {
+                (Statistic::Mixture(_), _) => {
+                    demand.float64_flops += flops + 3.0 * width * rows * (layout.cols as f64).powi(2);
                 }
+                (_, Some((_, side))) => {
+                    let dense = rows * (side as f64).powi(2);
+                    let pairs = (layout.entries as f64 * width).powi(2) / rows;
+                    demand.float64_flops += flops + dense;
+                    demand.padding_flops +=
+                        (dense - SPARSE_PAIR_PRICE as f64 * pairs).max(0.0) * f64::from(layout.sparse);
+                }
+                (Statistic::Groups(Grouping::Nearest(_), _) | Statistic::Distances { .. }, _) => {
+                    demand.float64_flops += 2.0 * width * (layout.entries as f64 + rows);
+                }
+                (Statistic::Groups(..), _) => demand.float64_flops += 4.0 * layout.entries as f64,
                 _ if layout.precision == Precision::Single && !layout.sparse => demand.float32_flops += flops,
                 _ => demand.float64_flops += flops,
             }
@@ -84,7 +98,8 @@ impl Demand {
 
 /// `Error::Absent`, with the figures, if the CPU is the faster. Devices get equal shares of the blocks.
 pub fn check_gpus_win(gpus: &Fleet, spec: &Spec, demand: &Demand) -> Result<()> {
-    let on_cpu = demand.seconds(&CORE, 1.0) / spec.threads as f64 + demand.stranded_bytes / DOWNLOAD_RATE;
+    let unpadded = Demand { float64_flops: demand.float64_flops - demand.padding_flops, ..*demand };
+    let on_cpu = unpadded.seconds(&CORE, 1.0) / spec.threads as f64 + demand.stranded_bytes / DOWNLOAD_RATE;
     for device in gpus.devices() {
         let profile = spec.profile.map_or_else(|| device.profile(), Ok)?;
         let on_gpu =

@@ -41,7 +41,7 @@ pub struct FeatureRun {
 /// The labels and weights of one partition, cut as its features are.
 pub struct TargetRun {
     pub features: Weak<FeatureRun>,
-    pub weighted: bool,
+    pub target_columns: usize,
     pub chunks: Vec<Arc<Chunk>>,
     pub checksum: u64,
     pub labels: LabelSummary,

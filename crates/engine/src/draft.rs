@@ -13,50 +13,46 @@ const SINGLE_RANGE: f64 = 1e18;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Draft {
     pub room: Layout,
-    pub weighted: bool,
+    /// How many of the labels, weights and baselines there are.
+    pub target_columns: usize,
 }
 
 impl Draft {
-    fn new(cols: usize, weighted: bool, sparse: bool, rows: usize, entries: usize) -> Self {
+    fn new(cols: usize, target_columns: usize, sparse: bool, rows: usize, entries: usize) -> Self {
         Self {
             room: Layout { cols, precision: Precision::Double, sparse, ranked: sparse, rows, entries },
-            weighted,
+            target_columns,
         }
     }
 
     /// As many dense rows as fit `slot_bytes`, and at least one.
-    pub fn dense(cols: usize, weighted: bool, slot_bytes: usize) -> Self {
-        let rows = ((slot_bytes - PADDING) / (8 * (cols + 2))).max(1);
-        Self::new(cols, weighted, false, rows, rows * cols)
+    pub fn dense(cols: usize, target_columns: usize, slot_bytes: usize) -> Self {
+        let rows = ((slot_bytes - PADDING) / (8 * (cols + target_columns.max(2)))).max(1);
+        Self::new(cols, target_columns, false, rows, rows * cols)
     }
 
     /// As many sparse rows as fit, and at least the first, which has `first_row` entries.
     /// There are fewer than 2¹⁶, so a rank fits 16 bits.
-    pub fn sparse(cols: usize, weighted: bool, slot_bytes: usize, first_row: usize) -> Self {
+    pub fn sparse(cols: usize, target_columns: usize, slot_bytes: usize, first_row: usize) -> Self {
         let rows = (slot_bytes / 128).min(u16::MAX.into());
-        let entries = (slot_bytes - PADDING - 3 * 8 * (rows + 1)) / (8 + 4 + 2);
-        Self::new(cols, weighted, true, rows, entries.max(first_row))
+        let entries = (slot_bytes - PADDING - (1 + target_columns.max(2)) * 8 * (rows + 1)) / (8 + 4 + 2);
+        Self::new(cols, target_columns, true, rows, entries.max(first_row))
     }
 
     /// For the labels and weights of a block whose features are stored already.
-    pub fn of_targets(rows: usize, weighted: bool) -> Self {
-        Self::new(0, weighted, false, rows, 0)
+    pub fn of_targets(rows: usize, target_columns: usize) -> Self {
+        Self::new(0, target_columns, false, rows, 0)
     }
 
-    /// Where values, indices, offsets, labels and weights begin.
-    pub fn starts(&self) -> [usize; 5] {
-        let (regions, labels) = (self.room.regions(), self.room.bytes());
-        [
-            regions.values.start,
-            regions.indices.start,
-            regions.offsets.start,
-            labels,
-            labels + 8 * self.room.rows,
-        ]
+    /// Where values, indices, offsets, labels, weights and baselines begin.
+    pub fn starts(&self) -> [usize; 6] {
+        let (regions, target) =
+            (self.room.regions(), |column| self.room.bytes() + 8 * self.room.rows * column);
+        [regions.values.start, regions.indices.start, regions.offsets.start, target(0), target(1), target(2)]
     }
 
     pub fn bytes(&self) -> usize {
-        self.room.bytes() + 16 * self.room.rows
+        self.room.bytes() + 8 * self.target_columns * self.room.rows
     }
 
     /// The first `rows` rows written to `slot`, once their offsets and indices are known to be sound.
@@ -65,7 +61,7 @@ impl Draft {
         if rows == 0 || rows > self.room.rows {
             return Err(Error::Misuse(format!("{rows} rows in a block with room for {}", self.room.rows)));
         }
-        let [values, indices, offsets, labels, weights] = self.starts();
+        let [values, indices, offsets, labels, weights, baselines] = self.starts();
         let doubles = |start: usize, len: usize| cast_slice::<u8, f64>(&slot[start..][..8 * len]);
         let features = if sparse {
             let offsets = cast_slice::<u8, u64>(&slot[offsets..][..8 * (rows + 1)]);
@@ -85,8 +81,9 @@ impl Draft {
         } else {
             Features::Dense(doubles(values, rows * cols))
         };
-        let weights = self.weighted.then(|| doubles(weights, rows));
-        Ok(Block { cols, features, labels: doubles(labels, rows), weights })
+        let weights = (self.target_columns > 1).then(|| doubles(weights, rows));
+        let baselines = (self.target_columns > 2).then(|| doubles(baselines, rows));
+        Ok(Block { cols, features, labels: doubles(labels, rows), weights, baselines })
     }
 
     /// Rewrites the checked features as `packed` lays them out, from the start of the slot.
@@ -118,12 +115,13 @@ impl Draft {
         Ok(0..packed.bytes())
     }
 
-    /// Puts the weights right behind the labels.
+    /// Closes the gaps between the target columns.
     pub fn pack_targets(&self, slot: &mut [u8], rows: usize) -> Range<usize> {
-        let [.., labels, weights] = self.starts();
-        let weight_bytes = 8 * rows * usize::from(self.weighted);
-        slot.copy_within(weights..weights + weight_bytes, labels + 8 * rows);
-        labels..labels + 8 * rows + weight_bytes
+        let (starts, bytes) = (&self.starts()[3..], 8 * rows);
+        for column in 1..self.target_columns {
+            slot.copy_within(starts[column]..starts[column] + bytes, starts[0] + column * bytes);
+        }
+        starts[0]..starts[0] + self.target_columns * bytes
     }
 
     /// Copies as many rows of `block` as fit, from `first` on, and returns their number.
@@ -131,7 +129,7 @@ impl Draft {
         fn put<T: bytemuck::Pod>(slot: &mut [u8], start: usize, from: &[T]) {
             slot[start..][..size_of_val(from)].copy_from_slice(cast_slice(from));
         }
-        let [at_values, at_indices, at_offsets, at_labels, at_weights] = self.starts();
+        let [at_values, at_indices, at_offsets, at_targets @ ..] = self.starts();
         let mut rows = self.room.rows.min(block.rows() - first);
         match block.features {
             _ if self.room.cols == 0 => {}
@@ -149,10 +147,7 @@ impl Draft {
                 put(slot, at_offsets, &rebased);
             }
         }
-        put(slot, at_labels, &block.labels[first..][..rows]);
-        if let Some(weights) = block.weights {
-            put(slot, at_weights, &weights[first..][..rows]);
-        }
+        block.targets().zip(at_targets).for_each(|(column, at)| put(slot, at, &column[first..][..rows]));
         rows
     }
 }
@@ -200,21 +195,21 @@ mod tests {
     fn a_block_fits_its_slot_unless_one_row_is_larger() {
         for (slot, widths) in [(SLOT_BYTES, [1, 2, 15, 4097, 200_000]), (4096, [1, 2, 7, 15, 400])] {
             for cols in widths {
-                assert!(Draft::dense(cols, true, slot).bytes() <= slot);
-                assert!(Draft::sparse(cols, true, slot, 3).bytes() <= slot);
+                assert!(Draft::dense(cols, 3, slot).bytes() <= slot);
+                assert!(Draft::sparse(cols, 3, slot, 3).bytes() <= slot);
             }
         }
-        assert_eq!(Draft::dense(1 << 30, false, SLOT_BYTES).room.regions().values.end, 8 << 30);
-        assert_eq!(Draft::sparse(1 << 30, false, SLOT_BYTES, 1 << 20).room.entries, 1 << 20);
+        assert_eq!(Draft::dense(1 << 30, 1, SLOT_BYTES).room.regions().values.end, 8 << 30);
+        assert_eq!(Draft::sparse(1 << 30, 1, SLOT_BYTES, 1 << 20).room.entries, 1 << 20);
     }
 
     fn entries_of_row(indices: &[u32]) -> Result<usize> {
         let (offsets, values) = ([0, indices.len() as u64], vec![1.0; indices.len()]);
         let features = Features::Sparse { offsets: &offsets, indices, values: &values };
-        let (draft, mut slot) = (Draft::sparse(5, false, 4096, 0), [0u64; 512]);
+        let (draft, mut slot) = (Draft::sparse(5, 1, 4096, 0), [0u64; 512]);
         let rows = draft.fill(
             cast_slice_mut(&mut slot),
-            &Block { cols: 5, features, labels: &[0.0], weights: None },
+            &Block { cols: 5, features, labels: &[0.0], weights: None, baselines: None },
             0,
         );
         draft.check(cast_slice(&slot), rows).map(|block| block.values().len())

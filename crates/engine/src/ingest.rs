@@ -20,7 +20,8 @@ pub struct Reading {
     pub partition: PartitionId,
     /// Of the vectors. `None` reads only labels and weights, for features that are kept.
     pub cols: Option<usize>,
-    pub weighted: bool,
+    /// How many of the labels, weights and baselines there are.
+    pub target_columns: usize,
     /// Of the block of Spark's cache that the rows come from, or 0.
     pub version: u64,
 }
@@ -28,7 +29,7 @@ pub struct Reading {
 impl Reading {
     /// For rows like those of `block`, which are not cached.
     pub fn of(partition: PartitionId, block: &Block<'_>) -> Self {
-        Self { partition, cols: Some(block.cols), weighted: block.weights.is_some(), version: 0 }
+        Self { partition, cols: Some(block.cols), target_columns: block.targets().count(), version: 0 }
     }
 }
 
@@ -59,6 +60,9 @@ impl Ingest {
         if reading.cols == Some(0) {
             return Err(Error::BadInput("the vectors have no elements".into()));
         }
+        if !(1..=3).contains(&reading.target_columns) {
+            return Err(Error::Misuse(format!("rows with {} targets", reading.target_columns)));
+        }
         let kept = || table.kept_features(reading.partition, reading.version).ok_or_else(other_rows);
         Ok(Self {
             filling: None,
@@ -68,7 +72,7 @@ impl Ingest {
             kept: reading.cols.is_none().then(kept).transpose()?,
             features: Vec::new(),
             targets: Vec::new(),
-            labels: LabelSummary::default(),
+            labels: LabelSummary::of(table.spec.labels),
             checksums: table.spec.checksums.then(Box::default),
             rank_counts: Vec::new(),
             exhausted: Vec::new(),
@@ -82,7 +86,7 @@ impl Ingest {
 
     /// Starts a dense block, or a sparse one whose first row has `sparse_entries` entries.
     pub fn begin(&mut self, sparse_entries: Option<usize>) -> Result<(Draft, &mut [u8])> {
-        let (station, weighted) = (self.station_of(self.targets.len()), self.reading.weighted);
+        let (station, target_columns) = (self.station_of(self.targets.len()), self.reading.target_columns);
         let allowance = &self.table.allowances[station];
         let account = allowance.account(allowance.top());
         // A small budget gets small blocks, so that it holds some and can stream the others.
@@ -90,10 +94,10 @@ impl Ingest {
         let draft = match (&self.kept, self.reading.cols.unwrap_or_default(), sparse_entries) {
             (Some(kept), ..) => Draft::of_targets(
                 kept.blocks.get(self.targets.len()).ok_or_else(other_rows)?.0.rows,
-                weighted,
+                target_columns,
             ),
-            (None, cols, None) => Draft::dense(cols, weighted, slot_bytes),
-            (None, cols, Some(entries)) => Draft::sparse(cols, weighted, slot_bytes, entries),
+            (None, cols, None) => Draft::dense(cols, target_columns, slot_bytes),
+            (None, cols, Some(entries)) => Draft::sparse(cols, target_columns, slot_bytes, entries),
         };
         if draft.bytes() > account.budget {
             return Err(account.refusal(&format!("one block of rows, of {} bytes,", draft.bytes())));
@@ -210,7 +214,7 @@ impl Ingest {
     /// The rows are kept for later tables only if the cached block's `version` is still what it was.
     pub fn finish(mut self, version: u64) -> Result<PartSummary> {
         self.await_last_block()?;
-        let Reading { partition, cols, weighted, .. } = self.reading;
+        let Reading { partition, cols, target_columns, .. } = self.reading;
         let checksum = |of: fn(&Checksums) -> u64| self.checksums.as_deref().map_or(0, of);
         let features = match self.kept {
             Some(kept) if kept.blocks.len() == self.targets.len() && kept.version == version => kept,
@@ -223,8 +227,13 @@ impl Ingest {
             }),
         };
         let (chunks, checksum, labels) = (self.targets, checksum(Checksums::of_targets), self.labels);
-        let targets =
-            Arc::new(TargetRun { features: Arc::downgrade(&features), weighted, chunks, checksum, labels });
+        let targets = Arc::new(TargetRun {
+            features: Arc::downgrade(&features),
+            target_columns,
+            chunks,
+            checksum,
+            labels,
+        });
         Ok(self.table.publish(partition, features, targets))
     }
 }

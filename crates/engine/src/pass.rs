@@ -3,9 +3,11 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use firesteel_core::{Bytes, Chunk, Error, Op, Reducer, Result, StoredBlock, add_to, catch_panic, zeroed};
+use firesteel_core::{
+    Bytes, Chunk, Error, Op, Reducer, Result, Statistic, StoredBlock, add_to, catch_panic, zeroed,
+};
 
-use crate::scheduler::{Memory, Turn};
+use crate::scheduler::{Memory, Selection, Turn};
 use crate::tier::Tier;
 use crate::{PartitionId, Table};
 
@@ -13,7 +15,14 @@ impl Table {
     /// Sums `op` over the rows of `partitions`. The bits depend on the rows, the devices, the threads and the
     /// budget, and on whether a device holds all of its blocks, but not on the order in which they were written.
     pub fn reduce(&self, partitions: &[PartitionId], op: &Op<'_>) -> Result<Vec<f64>> {
-        self.reduce_in_turn(self.scheduler.turn(), partitions, op).inspect_err(|cause| {
+        if let Statistic::Distances { .. } = op.statistic {
+            return Err(Error::Misuse("distances are not sums over partitions".into()));
+        }
+        self.reduce_selected(Selection { partitions: partitions.to_vec(), blocks: None, cols: op.cols }, op)
+    }
+
+    pub(crate) fn reduce_selected(&self, selection: Selection, op: &Op<'_>) -> Result<Vec<f64>> {
+        self.reduce_in_turn(self.scheduler.turn(), selection, op).inspect_err(|cause| {
             // A device or a disk has lost rows, so the next fit must read them from Spark.
             if matches!(cause, Error::Device(_)) {
                 self.scheduler.kept.lock().discard(&self.features.storage);
@@ -21,8 +30,8 @@ impl Table {
         })
     }
 
-    fn reduce_in_turn(&self, turn: Turn<'_>, partitions: &[PartitionId], op: &Op<'_>) -> Result<Vec<f64>> {
-        self.prepare(&turn, partitions, op)?;
+    fn reduce_in_turn(&self, turn: Turn<'_>, selection: Selection, op: &Op<'_>) -> Result<Vec<f64>> {
+        self.prepare(&turn, selection, op)?;
         let mut has_shed = false;
         loop {
             match self.run(op) {
@@ -50,7 +59,7 @@ impl Table {
         Memory { station: &self.fleet.stations[station], tier, allowance: &self.allowances[station] }
     }
 
-    fn prepare(&self, turn: &Turn<'_>, partitions: &[PartitionId], op: &Op<'_>) -> Result<()> {
+    fn prepare(&self, turn: &Turn<'_>, selection: Selection, op: &Op<'_>) -> Result<()> {
         let memory = self.memory(0);
         let account = memory.allowance.account(memory.tier);
         if op.result_len().saturating_add(op.coefficients.len()) > account.budget / 8 {
@@ -59,12 +68,12 @@ impl Table {
         let endings = Some(self.scheduler.endings.load(Relaxed));
         let (is_same, is_settled) = {
             let session = self.session.lock();
-            (session.partitions == partitions && session.cols == op.cols, session.settled_at == endings)
+            (session.selection.as_ref() == Some(&selection), session.settled_at == endings)
         };
         if is_same && is_settled {
             return Ok(());
         }
-        let blocks = self.blocks(partitions)?;
+        let mut blocks = self.blocks(&selection.partitions)?;
         if let Some((_, block)) = blocks.iter().find(|(_, block)| block.layout.cols != op.cols) {
             let (ours, theirs) = (op.cols, block.layout.cols);
             return Err(Error::Misuse(format!("an operation on {ours} columns met rows of {theirs}")));
@@ -73,8 +82,12 @@ impl Table {
         let mut session = self.session.lock();
         session.settled_at = endings;
         if !is_same {
-            (session.partitions, session.cols, session.reducers) =
-                (partitions.to_vec(), op.cols, self.reducers(blocks));
+            if let Some(range) = selection.blocks.clone() {
+                blocks = blocks[range].to_vec();
+                let first = blocks[0].1.place;
+                blocks.iter_mut().for_each(|(_, block)| block.place -= first);
+            }
+            (session.selection, session.reducers) = (Some(selection), self.reducers(blocks));
         }
         Ok(())
     }

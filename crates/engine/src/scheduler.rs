@@ -4,6 +4,7 @@
 //! served. Chunks move only between passes. A scan keeps what fitted and streams the rest: under LRU it would
 //! evict each block just before it needs it again.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
@@ -15,12 +16,20 @@ use crate::kept::Kept;
 use crate::station::{Fleet, Station};
 use crate::tier::{Allowance, Storage, Tier};
 
+/// The rows of a pass.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Selection {
+    pub partitions: Vec<PartitionId>,
+    /// Of the partitions' blocks. `None` is all.
+    pub blocks: Option<Range<usize>>,
+    pub cols: usize,
+}
+
 /// What a table's reducers keep from round to round. Only the holder of the turn locks it.
 #[derive(Default)]
 pub struct Session {
     pub storages: Vec<Arc<Storage>>,
-    pub partitions: Vec<PartitionId>,
-    pub cols: usize,
+    pub selection: Option<Selection>,
     /// Each with the index of its station.
     pub reducers: Vec<(usize, Box<dyn Reducer>)>,
     /// `Scheduler::endings` when the rows were last moved up.

@@ -13,7 +13,7 @@ use crate::column::{Column, FeatureRun, TargetRun};
 use crate::scheduler::{Ending, Scheduler, Session};
 use crate::station::Fleet;
 use crate::tier::{Allowance, Tier, Use};
-use crate::{BackendKind, Keys, LabelSummary, Placement};
+use crate::{BackendKind, Keys, LabelKind, LabelSummary, Placement};
 
 pub type PartitionId = u32;
 
@@ -23,6 +23,7 @@ pub struct Spec {
     /// `None` is `auto`.
     pub backend: Option<BackendKind>,
     pub precision: Precision,
+    pub labels: LabelKind,
     /// For each device. `None` takes it from what is free.
     pub device_budget: Option<usize>,
     pub host_budget: usize,
@@ -43,6 +44,7 @@ impl Spec {
         Self {
             backend: Some(backend),
             precision: Precision::Double,
+            labels: LabelKind::Classes,
             device_budget: None,
             host_budget: usize::MAX,
             sharers: 1,
@@ -157,8 +159,7 @@ impl Table {
                     let _turn = self.scheduler.turn();
                     *self.placement.lock() = Placement::instead_of_gpus(&self.cpu, &slower);
                     let session = &mut *self.session.lock();
-                    (session.partitions, session.reducers, session.settled_at) =
-                        (Vec::new(), Vec::new(), None);
+                    (session.selection, session.reducers, session.settled_at) = (None, Vec::new(), None);
                 }
                 outcome => outcome?,
             }
@@ -205,13 +206,15 @@ impl Table {
 
     /// In order, each with the index of its station.
     pub(crate) fn blocks(&self, partitions: &[PartitionId]) -> Result<Vec<(usize, StoredBlock)>> {
-        let (parts, mut blocks) = (self.parts.lock(), Vec::new());
+        let (parts, mut blocks, mut place) = (self.parts.lock(), Vec::new(), 0);
         for &partition in partitions {
             let missing = || Error::Misuse(format!("partition {partition} is not in this engine"));
             let Part(features, targets) = parts.get(&partition).ok_or_else(missing)?;
             for (index, ((layout, chunk), own)) in features.blocks.iter().zip(&targets.chunks).enumerate() {
-                let (layout, weighted) = (*layout, targets.weighted);
-                let block = StoredBlock { layout, weighted, features: chunk.clone(), targets: own.clone() };
+                let (features, target_columns) = (chunk.clone(), targets.target_columns);
+                let block =
+                    StoredBlock { layout: *layout, place, target_columns, features, targets: own.clone() };
+                place += layout.rows;
                 blocks.push((self.fleet.station_of(partition, index), block));
             }
         }

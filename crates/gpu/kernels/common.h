@@ -1,4 +1,4 @@
-// What all kernels share: how rows are handed out, sums over threads, and the losses.
+// What all kernels share: how rows are handed out, and sums over threads.
 
 // A stored feature. The fused kernels also multiply in this type, and sum in it within a tile.
 #if FS_SINGLE
@@ -15,9 +15,9 @@ typedef FS_GLOBAL const fs_uint* Indices;
 // An address that may be 0. NVIDIA's OpenCL refuses a null pointer as an argument.
 typedef fs_long Nullable;
 
-// Consecutive rows of one block: `Span` in spans.rs. The first five fields are addresses.
+// Consecutive rows of one block: `Span` in spans.rs. The first six fields are addresses.
 typedef struct {
-  fs_long values, indices, offsets, labels, weights, rows, first_row;
+  fs_long values, indices, offsets, labels, weights, baselines, rows, first_row, place;
 } Span;
 
 // Share s of the rows is spans[shares[s]] up to spans[shares[s + 1]].
@@ -27,6 +27,38 @@ typedef struct {
 FS_FUNCTION double weight_of(Span span, int row) {
   return span.weights ? FS_LOAD((Input)span.weights + row) : 1.0;
 }
+
+typedef struct {
+  Values values;
+  // Null in a dense row.
+  Indices indices;
+  int count;
+} Row;
+
+// Past the end of the span, a row without entries.
+FS_FUNCTION Row row_of(Span span, int row, fs_long cols) {
+  Longs offsets = (Longs)span.offsets;
+  const int first = min(row, (int)span.rows), next = min(row + 1, (int)span.rows);
+  const fs_long start = offsets ? offsets[first] : first * cols, end = offsets ? offsets[next] : next * cols;
+  const Row found = {(Values)span.values + start, offsets ? (Indices)span.indices + start : (Indices)0, (int)(end - start)};
+  return found;
+}
+
+FS_FUNCTION fs_long col_at(Row row, int entry) { return row.indices ? FS_LOAD(row.indices + entry) : entry; }
+
+FS_FUNCTION double value_at(Row row, int entry, Input shifts) {
+  return FS_LOAD(row.values + entry) - (shifts ? FS_LOAD(shifts + col_at(row, entry)) : 0);
+}
+
+// The parameters of the kernels that write a panel: see panel.cl.
+#define FS_PANEL                                                                                       \
+  FS_SHARES, fs_long cols, fs_long width, fs_long side, fs_long form, fs_long lanes, fs_long first_row, \
+      Input coefficients, Nullable shift_address, Output phis, Output panel
+
+// `Grouping` in crates/core.
+enum { LABEL_SUMS, LABEL_MOMENTS, EUCLIDEAN, COSINE };
+
+#define FS_NAN (FS_INFINITY - FS_INFINITY)
 
 // The sum over each run of `lanes` threads, a power of two; the run's first thread gets it.
 // All threads of the group must call it together. `scratch` has one number per thread.
@@ -61,36 +93,27 @@ FS_FUNCTION double sum_slots(double value, int lanes, FS_LOCAL double* scratch) 
   return value;
 }
 
-// w·value, and 0 for w = 0 even where the value overflowed.
-FS_FUNCTION double weighted(double weight, double value) { return weight > 0 ? weight * value : 0; }
-
-// Adds w·ℓ to `loss` and returns w·∂ℓ/∂m. With z = m for label 0 and −m for label 1:
-// ℓ = max(z, 0) + ln(1 + e^−|z|) and ∂ℓ/∂m = ±sigmoid(z).
-FS_FUNCTION double logistic(Real margin, double label, double weight, double* loss) {
-  const Real sign = label > 0 ? -1 : 1, z = sign * margin, e = exp(-fabs(z));
-  *loss += weighted(weight, fmax(z, (Real)0) + log1p(e));
-  return weighted(weight, sign * (z < 0 ? e : 1) / (1 + e));
-}
-
-// Turns a row's margins, `stride` apart, into w·∂ℓ/∂m and returns w·ℓ. With M the largest margin:
-// ℓ = ln Σ exp(mₖ − M) + M − m_y and ∂ℓ/∂mₖ = softmaxₖ − (k = y).
-FS_FUNCTION double softmax(Output margins, fs_long stride, int classes, double label, double weight) {
-  double largest = -FS_INFINITY, own = 0, total = 0;
-  for (int k = 0; k < classes; k++) {
-    const double margin = margins[k * stride];
-    largest = fmax(largest, margin);
-    if (k == label) own = margin;
+// Of each run of `lanes` threads, a power of two up to 32, the lowest `index` with the largest `value`; the run's
+// first thread gets it. All threads of the group must call it together.
+// `values` and `indices` have one number per thread.
+FS_FUNCTION int best_of_lanes(double value, int index, int lanes, FS_LOCAL double* values, FS_LOCAL int* indices) {
+  for (int distance = lanes / 2; distance > 0; distance /= 2) {
+#ifdef FS_WARP
+    const double other = FS_SHUFFLE_DOWN(value, distance);
+    const int its = FS_SHUFFLE_DOWN(index, distance);
+#else
+    FS_BARRIER();
+    values[FS_THREAD] = value;
+    indices[FS_THREAD] = index;
+    FS_BARRIER();
+    const double other = values[(FS_THREAD + distance) % FS_THREADS];
+    const int its = indices[(FS_THREAD + distance) % FS_THREADS];
+#endif
+    const bool wins = (other > value) | ((other == value) & (its < index));
+    value = wins ? other : value;
+    index = wins ? its : index;
   }
-  for (int k = 0; k < classes; k++) {
-    const double e = exp(margins[k * stride] - largest);
-    margins[k * stride] = e;
-    total += e;
-  }
-  const double scale = 1 / total, loss = log(total) + (largest - own);
-  for (int k = 0; k < classes; k++) {
-    margins[k * stride] = weighted(weight, margins[k * stride] * scale - (k == label ? 1 : 0));
-  }
-  return weighted(weight, loss > -FS_LN_SMALLEST_PROBABILITY ? FS_INFINITY : loss);
+  return index;
 }
 
 #ifdef FS_WIDTH

@@ -100,7 +100,7 @@ dense_softmax(FS_SHARES, fs_long cols, fs_long classes, fs_long lanes, Input coe
       const double label = present ? FS_LOAD((Input)span.labels + first + FS_THREAD) : 0;
       const double weight = present ? weight_of(span, first + FS_THREAD) : 0;
       tile_margins(x, rows, cols, classes, coefficients, shifts, margins, staged, betas);
-      loss += softmax(margins, FS_THREADS, classes, label, weight);
+      loss += softmax_loss(margins, FS_THREADS, classes, label, weight);
       tile_gradient(x, rows, cols, classes, lanes, shifts, margins, partial, staged);
     }
   }

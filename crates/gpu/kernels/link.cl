@@ -1,20 +1,20 @@
 // The step between two separate products: margins[row·width + k], still without their intercepts,
-// become residuals. Each share leaves a partial of `width` residual sums and the loss.
-FS_KERNEL link_rows(FS_SHARES, fs_long width, fs_long is_softmax, Input intercepts, Output margins,
+// become residuals. Each share leaves a partial of `width` residual sums and the sums of the loss.
+FS_KERNEL link_rows(FS_SHARES, fs_long width, Input intercepts, Output margins,
                     Output partials) {
   FS_SHARED double scratch[FS_THREADS];
-  Output partial = partials + FS_GROUP * (width + 1);
-  double loss = 0;
+  Output partial = partials + FS_GROUP * (width + FS_LOSS_SUMS);
+  double losses[3] = {0, 0, 0};
   FS_EACH_SPAN(at, FS_GROUP) {
     const Span span = spans[at];
     for (int row = FS_THREAD; row < span.rows; row += FS_THREADS) {
       Output own = margins + (span.first_row + row) * width;
       const double label = FS_LOAD((Input)span.labels + row), weight = weight_of(span, row);
-      for (int k = 0; k < width; k++) own[k] += intercepts[k];
-      if (is_softmax) {
-        loss += softmax(own, 1, width, label, weight);
+      if (FS_LOSS == UNDERFLOWING_SOFTMAX || FS_LOSS == SOFTMAX) {
+        for (int k = 0; k < width; k++) own[k] += intercepts[k];
+        losses[0] += softmax_loss(own, 1, width, label, weight);
       } else {
-        own[0] = logistic(own[0], label, weight, &loss);
+        own[0] = residual_of(own[0], intercepts[0], label, weight, intercepts + 1, losses);
       }
     }
   }
@@ -29,6 +29,8 @@ FS_KERNEL link_rows(FS_SHARES, fs_long width, fs_long is_softmax, Input intercep
     sum = sum_lanes(sum, FS_THREADS, scratch);
     if (FS_THREAD == 0) partial[k] = sum;
   }
-  loss = sum_lanes(loss, FS_THREADS, scratch);
-  if (FS_THREAD == 0) partial[width] = loss;
+  FS_UNROLL for (int k = 0; k < FS_LOSS_SUMS; k++) {
+    const double sum = sum_lanes(losses[k], FS_THREADS, scratch);
+    if (FS_THREAD == 0) partial[width + k] = sum;
+  }
 }

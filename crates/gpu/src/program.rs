@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use firesteel_core::{LN_SMALLEST_PROBABILITY, Precision};
+use firesteel_core::{CANCELLED, LN_SMALLEST_PROBABILITY, Precision};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Dialect {
@@ -35,13 +35,15 @@ macro_rules! program {
 pub(crate) use program;
 
 impl Program {
-    /// Every variant that the backend can ask for.
+    /// Every variant that the backend can ask for, except that only the first loss of a kernel comes in every tiling.
     pub fn all() -> Vec<Self> {
         crate::passes::programs()
     }
 
     pub fn source(&self, dialect: Dialect) -> String {
-        let mut text = format!("#define FS_LN_SMALLEST_PROBABILITY ({LN_SMALLEST_PROBABILITY:?})\n");
+        let mut text = format!(
+            "#define FS_LN_SMALLEST_PROBABILITY ({LN_SMALLEST_PROBABILITY:?})\n#define FS_CANCELLED {CANCELLED:e}\n"
+        );
         let is_single = usize::from(self.precision == Precision::Single);
         for (name, value) in
             [("FS_THREADS", self.threads), ("FS_SINGLE", is_single)].iter().chain(&self.defines)
@@ -54,6 +56,9 @@ impl Program {
         };
         // `#line` makes the compiler's messages point into the files.
         let (common, file, body) = (include_str!("../kernels/common.h"), self.file, self.body);
-        format!("{text}{prelude}#line 1 \"common.h\"\n{common}#line 1 \"{file}\"\n{body}")
+        let losses = include_str!("../kernels/losses.h");
+        format!(
+            "{text}{prelude}#line 1 \"common.h\"\n{common}#line 1 \"losses.h\"\n{losses}#line 1 \"{file}\"\n{body}"
+        )
     }
 }

@@ -29,16 +29,22 @@ impl Reducer for DeviceReducer {
             && let Some((blocks, homes)) = addresses(&self.blocks)
         {
             self.streamed = Streamed::new(&self.memory, &self.blocks);
-            self.resident = Some(Resident::new(&self.memory, blocks, homes)?);
+            self.resident = Some(Resident {
+                passes: Vec::new(),
+                blocks,
+                columns: None,
+                memory: self.memory.clone(),
+                _homes: homes,
+            });
         }
         let mut sums = match &mut self.resident {
             Some(resident) => resident.reduce(op)?,
             None => self.streamed.reduce(&self.blocks, op, threads, shelve)?,
         };
-        if let Statistic::Curvature(_) = op.statistic {
+        if let Some((count, side)) = op.statistic.squares(op.cols) {
             // Whole tiles are computed, also where they cross the diagonal.
-            let rows = sums.chunks_exact_mut(op.coefficients.len());
-            rows.enumerate().for_each(|(index, row)| row[index + 1..].fill(0.0));
+            let rows = sums.chunks_exact_mut(side).take(count * side);
+            rows.enumerate().for_each(|(index, row)| row[index % side + 1..].fill(0.0));
         }
         Ok(sums)
     }
@@ -74,12 +80,6 @@ struct Resident {
 }
 
 impl Resident {
-    fn new(memory: &Memory, blocks: Vec<DeviceBlock>, homes: Homes) -> Result<Self> {
-        let has_sparse = blocks.iter().any(|block| block.layout.sparse);
-        let columns = has_sparse.then(|| Columns::build(&Stream::new(memory)?, &blocks)).transpose()?;
-        Ok(Self { passes: Vec::new(), blocks, columns, memory: memory.clone(), _homes: homes })
-    }
-
     fn reduce(&mut self, op: &Op<'_>) -> Result<Vec<f64>> {
         let pass = match self.passes.iter().position(|(lane, _)| lane.kind == Kind::of(op)) {
             Some(index) => self.passes.remove(index),
@@ -87,6 +87,10 @@ impl Resident {
                 // Moments are wanted once or twice, before all else.
                 self.passes.retain(|(lane, _)| lane.kind.statistic != Statistic::Moments);
                 self.passes.drain(..self.passes.len().saturating_sub(1));
+                let has_sparse = self.blocks.iter().any(|block| block.layout.sparse);
+                if has_sparse && self.columns.is_none() && passes::needs_columns(op.statistic) {
+                    self.columns = Some(Columns::build(&Stream::new(&self.memory)?, &self.blocks)?);
+                }
                 let mut lane = Lane::new(&self.memory, op)?;
                 let columns = self.columns.as_ref().map(|(columns, buffer)| (columns, buffer.address()));
                 let commands = passes::plan(&mut lane, &self.blocks, columns)?;

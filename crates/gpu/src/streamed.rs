@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
-use firesteel_core::{Chunk, Op, Result, Shelve, Statistic, StoredBlock, add_to, catch_panic, footprint};
+use firesteel_core::{Chunk, Op, Result, Shelve, StoredBlock, add_to, catch_panic, footprint};
 
 use crate::device::Memory;
 use crate::passes::{self, Columns, DeviceBlock, Kind, Lane};
@@ -63,7 +63,7 @@ impl Streamed {
         let has = |sparse| blocks.iter().any(|block| block.layout.sparse == sparse);
         // Sparse rows bring their column-ordered copy, and dense ones at least eight partial results.
         let windows = if has(true) { 3 } else { 1 };
-        let results = if has(false) && !matches!(op.statistic, Statistic::Curvature(_)) { 10 } else { 2 };
+        let results = if has(false) && passes::needs_columns(op.statistic) { 10 } else { 2 };
         let lane_bytes =
             op.result_len().saturating_mul(8 * results).saturating_add(windows * self.batch_bytes);
         let fitting = self.memory.account.budget / lane_bytes;
@@ -138,12 +138,13 @@ impl StreamingLane {
         let placed: Vec<_> =
             (0..blocks.len()).map(|at| DeviceBlock::new(&blocks[at], features[at], targets[at])).collect();
 
-        if batch.columns.is_none() && placed.iter().any(|block| block.layout.sparse) {
+        let needs_columns = passes::needs_columns(lane.kind.statistic);
+        if needs_columns && batch.columns.is_none() && placed.iter().any(|block| block.layout.sparse) {
             let (columns, buffer) = Columns::build(&lane.stream, &placed)?;
             batch.columns = Some((columns, shelve(&buffer)?));
         }
         let mut columns = None;
-        if let Some((tables, chunk)) = &batch.columns {
+        if let Some((tables, chunk)) = batch.columns.as_ref().filter(|_| needs_columns) {
             let home = chunk.home();
             let window = match for_columns.take().filter(|window| window.size() >= home.size()) {
                 Some(window) => for_columns.insert(window),

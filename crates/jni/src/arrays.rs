@@ -30,6 +30,12 @@ pub fn read_longs<const N: usize>(env: &Env<'_>, array: &JLongArray<'_>) -> Outc
     Ok(items)
 }
 
+pub fn read_all_longs(env: &Env<'_>, array: &JLongArray<'_>) -> Outcome<Vec<u64>> {
+    let mut items = zeroed(array.len(env)?)?;
+    array.get_region(env, 0, &mut items)?;
+    Ok(items.into_iter().map(i64::cast_unsigned).collect())
+}
+
 pub fn longs<'local>(env: &mut Env<'local>, items: &[usize]) -> Outcome<JLongArray<'local>> {
     let array = JLongArray::new(env, items.len())?;
     array.set_region(env, 0, &items.iter().map(|&item| item as i64).collect::<Vec<_>>())?;

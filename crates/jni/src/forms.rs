@@ -1,7 +1,7 @@
 //! The plain forms in which the engine's values cross to Java. `Native.java` describes each.
 
-use firesteel_core::{Error, Loss, Statistic};
-use firesteel_engine::{BackendKind, PartSummary, Placement, Status};
+use firesteel_core::{Error, Grouping, Loss, Metric, SimpleLoss, Statistic};
+use firesteel_engine::{BackendKind, LabelKind, PartSummary, Placement, Status};
 use jni::Env;
 use jni::objects::JString;
 
@@ -21,17 +21,40 @@ pub fn backend(env: &Env<'_>, name: &JString<'_>) -> Outcome<Option<BackendKind>
 pub fn loss(name: &str, width: usize) -> Outcome<Loss> {
     match name {
         "logistic" => Ok(Loss::Logistic),
-        "softmax" => Ok(Loss::Softmax { classes: width }),
+        "softmax" => Ok(Loss::softmax(width)),
+        "finite softmax" => Ok(Loss::Softmax { classes: width, underflows: false }),
+        "squared" => Ok(Loss::Simple(SimpleLoss::Squared)),
+        "hinge" => Ok(Loss::Simple(SimpleLoss::Hinge)),
+        "huber" => Ok(Loss::Simple(SimpleLoss::Huber)),
+        "survival" => Ok(Loss::Simple(SimpleLoss::Survival)),
         _ => Err(Error::Misuse(format!("there is no loss named {name:?}")).into()),
     }
 }
 
 pub fn statistic(env: &Env<'_>, name: &JString<'_>, width: i32) -> Outcome<Statistic> {
     let (name, width) = (name.try_to_string(env)?, size(width)?);
-    match name.strip_suffix(" curvature") {
-        Some(name) => loss(name, width).map(Statistic::Curvature),
-        None if name == "moments" => Ok(Statistic::Moments),
-        None => loss(&name, width).map(Statistic::Gradient),
+    Ok(match name.as_str() {
+        "moments" => Statistic::Moments,
+        "gram" => Statistic::Gram,
+        "reweighted" => Statistic::Reweighted,
+        "mixture" => Statistic::Mixture(width),
+        "label sums" => Statistic::Groups(Grouping::LabelSums, width),
+        "label moments" => Statistic::Groups(Grouping::LabelMoments, width),
+        "euclidean" => Statistic::Groups(Grouping::Nearest(Metric::Euclidean), width),
+        "cosine" => Statistic::Groups(Grouping::Nearest(Metric::Cosine), width),
+        name => match name.strip_suffix(" curvature") {
+            Some(name) => Statistic::Curvature(loss(name, width)?),
+            None => Statistic::Gradient(loss(name, width)?),
+        },
+    })
+}
+
+pub fn label_kind(env: &Env<'_>, name: &JString<'_>) -> Outcome<LabelKind> {
+    match name.try_to_string(env)?.as_str() {
+        "classes" => Ok(LabelKind::Classes),
+        "categories" => Ok(LabelKind::Categories),
+        "reals" => Ok(LabelKind::Reals),
+        name => Err(Error::Misuse(format!("there are no labels named {name:?}")).into()),
     }
 }
 
@@ -43,7 +66,7 @@ pub fn placement_fields(placement: Placement) -> [String; 4] {
 pub fn summary_fields(PartSummary { cols, entries, checksum, labels }: &PartSummary) -> Vec<usize> {
     let counts = [*cols, *entries, *checksum as usize, labels.rows as usize, labels.positive_rows as usize];
     let sums =
-        [labels.weight_sum, labels.weight_square_sum].into_iter().chain(labels.class_weights.iter().copied());
+        [labels.weight_sum, labels.weight_square_sum].into_iter().chain(labels.details.iter().copied());
     counts.into_iter().chain(sums.map(|sum| sum.to_bits() as usize)).collect()
 }
 

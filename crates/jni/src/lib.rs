@@ -10,12 +10,14 @@ use std::sync::LazyLock;
 
 use firesteel_core::{Op, Precision};
 use firesteel_engine::{Backends, Engine, Held, Keys, Profile, Reading, Spec, reference};
-use firesteel_learn::Problem;
+use firesteel_learn::{Entrants, Equations, Lottery, Problem, seed_centres};
 use jni::EnvUnowned;
 use jni::objects::{JClass, JDoubleArray, JIntArray, JLongArray, JString};
 use jni::sys::{jboolean, jdouble, jint, jlong};
 
-use arrays::{Strings, doubles, longs, read_doubles, read_ids, read_longs, read_strings, strings};
+use arrays::{
+    Strings, doubles, longs, read_all_longs, read_doubles, read_ids, read_longs, read_strings, strings,
+};
 use forms::{backend, loss, placement_fields, size, statistic, summary_fields};
 use guard::guard;
 use solvers::Solvers;
@@ -74,6 +76,7 @@ natives! {
         table: jlong,
         name: JString<'l>,
         single: jboolean,
+        labels: JString<'l>,
         device_budget: jlong,
         host_budget: jlong,
         sharers: jint,
@@ -87,6 +90,7 @@ natives! {
         let spec = Spec {
             backend: backend(env, &name)?,
             precision: if single { Precision::Single } else { Precision::Double },
+            labels: forms::label_kind(env, &labels)?,
             device_budget: usize::try_from(device_budget).ok(),
             host_budget: size(host_budget)?,
             sharers: size(sharers)?.max(1),
@@ -111,9 +115,10 @@ natives! {
         }
     }
 
-    fn openIngest<'l>(_, table: jlong, partition: jint, cols: jint, weighted: jboolean, version: jlong) -> jlong {
+    fn openIngest<'l>(_, table: jlong, partition: jint, cols: jint, targets: jint, version: jlong) -> jlong {
         let (partition, version) = (partition.cast_unsigned(), version.cast_unsigned());
-        Ok(ENGINE.open_ingest(table, Reading { partition, cols: usize::try_from(cols).ok(), weighted, version })?)
+        let (cols, target_columns) = (usize::try_from(cols).ok(), size(targets)?);
+        Ok(ENGINE.open_ingest(table, Reading { partition, cols, target_columns, version })?)
     }
 
     fn beginBlock<'l>(env, ingest: jlong, sparse_entries: jint) -> JLongArray<'l> {
@@ -154,10 +159,62 @@ natives! {
         doubles(env, &sums)
     }
 
+    fn fetch<'l>(env, table: jlong, partition: jint, rows: JLongArray<'l>) -> JDoubleArray<'l> {
+        let rows: Vec<usize> = read_all_longs(env, &rows)?.into_iter().map(|row| row as usize).collect();
+        let fetched = ENGINE.table(table)?.fetch(partition.cast_unsigned(), &rows)?;
+        doubles(env, &fetched.iter().flat_map(|row| [&[row.weight][..], &row.values].concat()).collect::<Vec<_>>())
+    }
+
+    fn lottery<'l>(
+        env,
+        table: jlong,
+        partitions: JLongArray<'l>,
+        clusters: jint,
+        name: JString<'l>,
+        cols: jint,
+        width: jint,
+        coefficients: JDoubleArray<'l>,
+        shift: JDoubleArray<'l>
+    ) -> JDoubleArray<'l> {
+        let (coefficients, shift) = (read_doubles(env, &coefficients)?, read_doubles(env, &shift)?);
+        let op = Op::new(statistic(env, &name, width)?, size(cols)?, &coefficients, (!shift.is_empty()).then_some(&shift))?;
+        let entrants = |&[partition, rows, seed]: &[u64; 3]| Entrants { partition: partition as u32, rows: rows as usize, seed };
+        let entrants: Vec<_> = read_all_longs(env, &partitions)?.as_chunks().0.iter().map(entrants).collect();
+        let (ids, mut lottery) = (entrants.iter().map(|own| own.partition).collect::<Vec<_>>(), Lottery::new(&entrants, size(clusters)?));
+        ENGINE.table(table)?.distances(&ids, &op, &mut |costs| lottery.enter(costs))?;
+        let (total, tickets) = lottery.finish();
+        let tickets = tickets.iter().flat_map(|ticket| [ticket.partition.into(), ticket.row as f64, ticket.draw, ticket.cost]);
+        doubles(env, &tickets.chain([total]).collect::<Vec<_>>())
+    }
+
+    fn seedCentres<'l>(env, points: JDoubleArray<'l>, weights: JDoubleArray<'l>, count: jint) -> JDoubleArray<'l> {
+        let centres = seed_centres(&read_doubles(env, &points)?, &read_doubles(env, &weights)?, size(count)?)?;
+        doubles(env, &centres)
+    }
+
+    fn eigen<'l>(env, symmetric: JDoubleArray<'l>, count: jint) -> JDoubleArray<'l> {
+        let found = firesteel_learn::eigen(&read_doubles(env, &symmetric)?, size(count)?)?;
+        doubles(env, &found)
+    }
+
+    fn solveNormal<'l>(
+        env,
+        covariance: JDoubleArray<'l>,
+        means: JDoubleArray<'l>,
+        with_label: JDoubleArray<'l>,
+        label_mean: jdouble,
+        has_intercept: jboolean
+    ) -> JDoubleArray<'l> {
+        let (covariance, means, with_label) = (&read_doubles(env, &covariance)?, &read_doubles(env, &means)?, &read_doubles(env, &with_label)?);
+        let solved = Equations { covariance, means, with_label, label_mean, has_intercept }.solve()?;
+        solved.map_or(Ok(JDoubleArray::default()), |solved| doubles(env, &solved))
+    }
+
     fn defineProblem<'l>(
         env,
         table: jlong,
         name: JString<'l>,
+        parameters: JDoubleArray<'l>,
         has_intercept: jboolean,
         counts: JLongArray<'l>,
         total_weight: jdouble,
@@ -174,6 +231,7 @@ natives! {
         let [width, rows, entries, workers, max_iterations] = read_longs(env, &counts)?;
         let problem = Problem {
             loss: loss(&name.try_to_string(env)?, size(width)?)?,
+            parameters: read_doubles(env, &parameters)?,
             cols: scale.len(env)?,
             has_intercept,
             total_weight,

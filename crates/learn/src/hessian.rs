@@ -13,7 +13,7 @@ pub fn pack(problem: &Problem, gram: &[f64], reply: &mut Vec<f64>) {
     // ∂²/∂Bᵢₖ∂Bⱼₗ. The softmax has −pₖpₗ off the diagonal and pₖ(1 − pₖ) on it. That is summed here as
     // Σ pₖpₘ over m ≠ k, since pₖ − pₖ² cancels where the model is sure of a row.
     let raw = |i: usize, k: usize, j: usize, l: usize| match problem.loss {
-        Loss::Logistic => gram(i, j),
+        Loss::Logistic | Loss::Simple(_) => gram(i, j),
         Loss::Softmax { .. } if k != l => -gram(i * width + k, j * width + l),
         Loss::Softmax { .. } => {
             (0..width).filter(|&m| m != k).map(|m| gram(i * width + k, j * width + m)).sum()

@@ -1,4 +1,5 @@
-//! Fits a logistic or softmax regression in few rounds between the driver and the executors.
+//! What a fit computes beside its passes over the rows: dense solves, the start of k-means, and a solver for
+//! linear models that needs few rounds between the driver and the executors.
 //!
 //! In a round, the driver's [`Solver`] makes one request, each executor's [`Worker`] answers it from its
 //! own rows, and the solver absorbs the sum of the answers. A request holds all that a worker needs,
@@ -8,19 +9,29 @@
 
 mod basis;
 mod cholesky;
+mod eigen;
 mod hessian;
 mod local;
+mod lottery;
+mod matrix;
 mod message;
 mod method;
 mod newton;
+mod normal;
 mod problem;
 mod quadratic;
+mod random;
 mod search;
 mod secants;
+mod seeding;
 mod solver;
 mod vector;
 mod worker;
 
+pub use eigen::eigen;
+pub use lottery::{Entrants, Lottery, Ticket};
+pub use normal::Equations;
 pub use problem::Problem;
+pub use seeding::seed_centres;
 pub use solver::Solver;
 pub use worker::Worker;

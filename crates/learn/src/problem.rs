@@ -15,6 +15,8 @@ const HIGHEST_HESSIAN_PRICE: f64 = 150.0;
 #[derive(Clone, Debug)]
 pub struct Problem {
     pub loss: Loss,
+    /// The loss's.
+    pub parameters: Vec<f64>,
     pub cols: usize,
     pub has_intercept: bool,
     /// W, over all workers.
@@ -68,6 +70,7 @@ impl Problem {
         let fits = |values: &[f64]| values.len() == self.cols && values.iter().all(|x| x.is_finite());
         let count = self.cols.saturating_add(1).saturating_mul(self.width());
         require(self.cols > 0 && (1..=i32::MAX as usize).contains(&count), "1 to 2³¹ coefficients")?;
+        require(self.parameters.len() == self.loss.extras(), "the parameters of its loss")?;
         for values in [&self.scale, &self.ridge, &self.lasso] {
             let holds = fits(values) && values.iter().all(|&value| value >= 0.0);
             require(holds, "a finite scale, ridge and lasso of at least 0 for each column")?;

@@ -70,7 +70,7 @@ struct Rows<'a, 'b> {
 
 impl Rows<'_, '_> {
     fn sum(&mut self, statistic: Statistic, point: &[f64]) -> Result<Vec<f64>> {
-        let coefficients = self.basis.coefficients(point);
+        let coefficients = [self.basis.coefficients(point), self.problem.parameters.clone()].concat();
         let shift = Some(&self.problem.shift[..]).filter(|shift| !shift.is_empty());
         let op = Op::new(statistic, self.problem.cols, &coefficients, shift)?;
         let sums = (self.sum_rows)(&op)?;
@@ -83,6 +83,7 @@ impl Rows<'_, '_> {
 
     fn loss_and_gradient(&mut self, point: &[f64]) -> Result<(f64, Vec<f64>)> {
         let mut sums = self.sum(Statistic::Gradient(self.problem.loss), point)?;
+        sums.truncate(sums.len() - self.problem.loss.extras());
         let loss = sums.pop().unwrap_or_default();
         Ok((loss, self.basis.pull_back(sums)))
     }

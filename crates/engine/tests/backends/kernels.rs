@@ -1,4 +1,4 @@
-//! Every operation against the scalar reference.
+//! Moments, and the operations of logistic regression, against the scalar reference.
 
 use firesteel_core::{Error, Loss, Op, Precision, Statistic};
 use firesteel_engine::Spec;
@@ -72,7 +72,7 @@ fn dense_softmax(rig: &Rig) {
 }
 
 fn curvature(rig: &Rig) {
-    let of_softmax = |classes| Statistic::Curvature(Loss::Softmax { classes });
+    let of_softmax = |classes| Statistic::Curvature(Loss::softmax(classes));
     for (rows, cols) in [(1, 1), (20_000, 15), (700, 31), (700, 32), (300, 100)] {
         let samples = [Sample::dense(18, rows, cols), Sample::sparse(18, rows, cols, 9).weighted()];
         samples
@@ -144,14 +144,6 @@ fn a_shift_keeps_the_digits_of_a_large_mean(rig: &Rig) {
             );
         }
     }
-}
-
-/// The same two-column rows, dense and sparse.
-fn both_forms(rows: &[[f64; 2]], labels: &[f64], weights: &[f64]) -> [Sample; 2] {
-    let (values, labels, weights) = (rows.concat(), labels.to_vec(), Some(weights.to_vec()));
-    let csr = Some(((0..=rows.len() as u64).map(|row| 2 * row).collect(), [0, 1].repeat(rows.len())));
-    let dense = Sample { cols: 2, values, csr: None, labels, weights };
-    [Sample { csr, ..dense.clone() }, dense]
 }
 
 fn extreme_margins(rig: &Rig) {

@@ -5,6 +5,7 @@ mod devices;
 mod faults;
 mod kept;
 mod kernels;
+mod models;
 mod rig;
 mod stubborn;
 mod tiers;
@@ -21,13 +22,17 @@ use libtest_mimic::{Arguments, Trial};
 use rig::{Case, Rig};
 
 fn main() {
-    let of_gpu = [kernels::ALL, tiers::ALL, kept::ALL, devices::ALL, faults::ALL].concat();
+    let of_gpu = [kernels::ALL, models::ALL, tiers::ALL, kept::ALL, devices::ALL, faults::ALL].concat();
     let mut suites: Vec<(String, _, Vec<Case>)> = vec![
         ("CUDA".into(), Rig::of_gpus(BackendKind::Cuda, || Cuda::open_all(&[])), of_gpu.clone()),
         ("OpenCL".into(), Rig::of_gpus(BackendKind::OpenCl, || OpenCl::open_all(&[], Drivers::Any)), of_gpu),
     ];
     for cpu in Cpu::each_instruction_set() {
-        suites.push((cpu.describe(), Ok(Rig::of_cpu(cpu)), [kernels::ALL, tiers::ALL, kept::ALL].concat()));
+        suites.push((
+            cpu.describe(),
+            Ok(Rig::of_cpu(cpu)),
+            [kernels::ALL, models::ALL, tiers::ALL, kept::ALL].concat(),
+        ));
     }
 
     let mut trials = Vec::new();

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use firesteel_core::{Block, Error, Loss, Op, Precision, Result, Statistic};
 use firesteel_cpu::Cpu;
 use firesteel_engine::reference::Reference;
-use firesteel_engine::sample::{Sample, numbers};
+use firesteel_engine::sample::Sample;
+pub use firesteel_engine::sample::coefficients;
 use firesteel_engine::{BackendKind, Backends, Engine, Ingest, Opener, PartSummary, Reading, Spec, Table};
 use firesteel_gpu::Gpu;
 use firesteel_gpu::driver::Driver;
@@ -23,7 +24,7 @@ pub const MIB: usize = 1 << 20;
 pub const LOGISTIC: Statistic = Statistic::Gradient(Loss::Logistic);
 
 pub fn softmax(classes: usize) -> Statistic {
-    Statistic::Gradient(Loss::Softmax { classes })
+    Statistic::Gradient(Loss::softmax(classes))
 }
 
 pub struct Rig {
@@ -111,10 +112,6 @@ pub fn table_of(engine: &Engine, spec: Spec, sample: &Sample) -> Arc<Table> {
     table
 }
 
-pub fn coefficients(statistic: Statistic, cols: usize) -> Vec<f64> {
-    numbers(5, statistic.coefficient_count(cols), 3.0 / (cols as f64).sqrt())
-}
-
 pub fn sums(table: &Table, partitions: &[u32], statistic: Statistic, cols: usize) -> Result<Vec<f64>> {
     table.reduce(partitions, &Op::new(statistic, cols, &coefficients(statistic, cols), None)?)
 }
@@ -135,4 +132,12 @@ pub fn assert_sums(table: &Table, sample: &Sample, statistic: Statistic) {
 pub fn mixed_samples() -> Vec<Sample> {
     let pair = |seed| [Sample::dense(seed, 9000 + seed as usize, 40), Sample::sparse(seed, 20_000, 40, 9)];
     (0..3).flat_map(pair).map(Sample::weighted).collect()
+}
+
+/// The same two-column rows, dense and sparse.
+pub fn both_forms(rows: &[[f64; 2]], labels: &[f64], weights: &[f64]) -> [Sample; 2] {
+    let (values, labels, weights) = (rows.concat(), labels.to_vec(), Some(weights.to_vec()));
+    let csr = Some(((0..=rows.len() as u64).map(|row| 2 * row).collect(), [0, 1].repeat(rows.len())));
+    let dense = Sample { cols: 2, values, csr: None, labels, weights, baselines: None };
+    [Sample { csr, ..dense.clone() }, dense]
 }

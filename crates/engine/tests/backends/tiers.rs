@@ -22,7 +22,7 @@ cases!(
 const STATISTICS: [Statistic; 4] = [
     Statistic::Moments,
     LOGISTIC,
-    Statistic::Gradient(Loss::Softmax { classes: 2 }),
+    Statistic::Gradient(Loss::softmax(2)),
     Statistic::Curvature(Loss::Logistic),
 ];
 

@@ -18,7 +18,7 @@ pub struct Launches<'a> {
     pub statistic: Statistic,
     pub precision: Precision,
     pub cols: usize,
-    /// Moments or margins.
+    /// The statistic's.
     pub width: usize,
 }
 
@@ -54,6 +54,10 @@ impl<'a> Launches<'a> {
         self.lane.result.arg()
     }
 
+    pub fn nullable_result(&self) -> Arg {
+        Long(self.lane.result.address() as usize)
+    }
+
     /// The start of an allocation with room for `len` doubles.
     pub fn scratch_address(&mut self, len: usize) -> Result<Address> {
         self.lane.reserve(self.buffers, 8 * len)?;
@@ -63,6 +67,13 @@ impl<'a> Launches<'a> {
 
     pub fn scratch(&mut self, len: usize) -> Result<Arg> {
         self.scratch_address(len).map(Pointer)
+    }
+
+    /// Scratch that is cleared at this point of the pass.
+    pub fn zeroed(&mut self, len: usize) -> Result<Address> {
+        let address = self.scratch_address(len)?;
+        self.commands.push(Command::Zero(address, 8 * len));
+        Ok(address)
     }
 
     pub fn table<T: Pod>(&mut self, items: &[T]) -> Result<Address> {
@@ -86,15 +97,28 @@ impl<'a> Launches<'a> {
         length: usize,
         fill: impl FnOnce(&mut Self, Address),
     ) -> Result<()> {
-        assert!(8 * (start + length) <= self.lane.result.size());
         let partials = self.scratch_address(count * length)?;
         fill(self, partials);
+        // SAFETY: they were just allocated.
+        unsafe { self.merge(partials, count, start, length) }
+    }
+
+    /// # Safety
+    /// There are `count` partials of `length` sums.
+    pub unsafe fn merge(
+        &mut self,
+        partials: Address,
+        count: usize,
+        start: usize,
+        length: usize,
+    ) -> Result<()> {
+        assert!(8 * (start + length) <= self.lane.result.size());
         // Threads that the partials cannot occupy take more sums.
         let lanes = (THREADS / count.next_power_of_two()).max(4);
         let args =
             [Pointer(partials), Long(count), Long(length), Long(lanes), self.lane.result.arg_from(start)];
         let kernel = self.kernel(&merge_program(), "merge")?;
-        // SAFETY: the partials were allocated above, and the assertion covers the result.
+        // SAFETY: the caller vouches for the partials, and the assertion covers the result.
         unsafe { self.add(kernel, length.div_ceil(lanes), &args) };
         Ok(())
     }

@@ -3,14 +3,14 @@
 
 use firesteel_core::{Loss, Precision, Result};
 
-use super::THREADS;
 use super::launches::Launches;
 use super::spans::{DeviceBlock, Shares, affordable};
+use super::{THREADS, loss_code};
 use crate::driver::Arg::{self, Long, Pointer};
 use crate::program::{Program, program};
 
-pub fn program() -> Program {
-    program!("link.cl", THREADS, Precision::Double)
+pub fn program(loss: Loss) -> Program {
+    program!("link.cl", THREADS, Precision::Double, FS_LOSS = loss_code(loss))
 }
 
 /// Also adds to the end of the result: the intercepts' gradient and the loss.
@@ -24,15 +24,13 @@ pub unsafe fn plan(
     margins: Arg,
 ) -> Result<()> {
     let (width, slopes) = (launches.width, launches.cols * launches.width);
-    let kernel = launches.kernel(&program(), "link_rows")?;
+    let (kernel, length) = (launches.kernel(&program(loss), "link_rows")?, width + 1 + loss.extras());
     let shares =
-        Shares::deal(launches, blocks, THREADS, kernel.resident_groups.min(affordable(blocks, width + 1)))?;
-    launches.merged(shares.count, slopes, width + 1, |launches, partials| {
-        let (is_softmax, intercepts) =
-            (Long(usize::from(loss != Loss::Logistic)), launches.coefficients(slopes));
-        let args =
-            [shares.spans, shares.starts(), Long(width), is_softmax, intercepts, margins, Pointer(partials)];
-        // SAFETY: the caller sized the margins, and each group has one partial of `width + 1` sums.
+        Shares::deal(launches, blocks, THREADS, kernel.resident_groups.min(affordable(blocks, length)))?;
+    launches.merged(shares.count, slopes, length, |launches, partials| {
+        let intercepts = launches.coefficients(slopes);
+        let args = [shares.spans, shares.starts(), Long(width), intercepts, margins, Pointer(partials)];
+        // SAFETY: the caller sized the margins, and each group has one partial of `length` sums.
         unsafe { launches.add(kernel, shares.count, &args) }
     })
 }

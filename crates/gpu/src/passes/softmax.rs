@@ -1,9 +1,10 @@
 //! The fused softmax pass over dense rows: dense_softmax.cl.
 #![allow(unsafe_code)]
 
-use firesteel_core::{Precision, Result};
+use firesteel_core::{Loss, Precision, Result};
 
 use super::launches::Launches;
+use super::loss_code;
 use super::spans::{DeviceBlock, Shares, affordable};
 use crate::driver::Arg::{Long, Pointer};
 use crate::program::{Program, program};
@@ -15,19 +16,26 @@ const STRIP: usize = 16;
 /// With wider rows a block holds less than one tile.
 pub const MOST_COLS: usize = 2046;
 
-fn program(classes_at_a_time: usize, precision: Precision) -> Program {
+fn program(loss: Loss, classes_at_a_time: usize, precision: Precision) -> Program {
     let resident = if precision == Precision::Single { 6 } else { 4 };
-    program!("dense_softmax.cl", THREADS, precision, FS_CLASSES = classes_at_a_time, FS_RESIDENT = resident)
+    program!(
+        "dense_softmax.cl",
+        THREADS,
+        precision,
+        FS_LOSS = loss_code(loss),
+        FS_CLASSES = classes_at_a_time,
+        FS_RESIDENT = resident
+    )
 }
 
 pub fn programs(precision: Precision) -> impl Iterator<Item = Program> {
-    (2..=STRIP).step_by(2).map(move |classes| program(classes, precision))
+    (2..=STRIP).step_by(2).map(move |classes| program(Loss::softmax(classes), classes, precision))
 }
 
-pub fn plan(launches: &mut Launches<'_>, blocks: &[DeviceBlock]) -> Result<()> {
+pub fn plan(launches: &mut Launches<'_>, blocks: &[DeviceBlock], loss: Loss) -> Result<()> {
     let (cols, classes) = (launches.cols, launches.width);
     let at_a_time = classes.div_ceil(classes.div_ceil(STRIP)).next_multiple_of(2);
-    let kernel = launches.kernel(&program(at_a_time, launches.precision), "dense_softmax")?;
+    let kernel = launches.kernel(&program(loss, at_a_time, launches.precision), "dense_softmax")?;
     let lanes = cols.next_power_of_two().clamp(STRIP, THREADS);
     let (slots, length) = (THREADS / lanes, (cols + 1) * classes + 1);
     let most = kernel.resident_groups.min(affordable(blocks, slots * length + classes * THREADS));

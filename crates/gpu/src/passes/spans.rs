@@ -12,14 +12,21 @@ use crate::driver::{Address, Arg};
 #[derive(Clone, Copy, Debug)]
 pub struct DeviceBlock {
     pub layout: Layout,
-    weighted: bool,
+    place: usize,
+    target_columns: usize,
     features: Address,
     targets: Address,
 }
 
 impl DeviceBlock {
     pub fn new(block: &StoredBlock, features: Address, targets: Address) -> Self {
-        Self { layout: block.layout, weighted: block.weighted, features, targets }
+        Self {
+            layout: block.layout,
+            place: block.place,
+            target_columns: block.target_columns,
+            features,
+            targets,
+        }
     }
 
     pub fn at(&self, offset: usize) -> Address {
@@ -39,21 +46,29 @@ struct Span {
     labels: Address,
     /// Null when every row weighs 1.
     weights: Address,
+    /// Null when they are all 0.
+    baselines: Address,
     rows: u64,
-    /// The number of rows before these, in all blocks of the pass.
+    /// The number of rows before these, in the blocks that were dealt.
     first_row: u64,
+    /// The same in the whole pass.
+    place: u64,
 }
 
 impl Span {
     fn of(block: &DeviceBlock, first: usize, rows: usize, rows_before_block: usize) -> Self {
         let (layout, regions) = (block.layout, block.layout.regions());
         let (row_bytes, labels) = (layout.precision.bytes() * layout.cols, block.targets + 8 * first as u64);
+        let target =
+            |at: usize| if at < block.target_columns { labels + (8 * at * layout.rows) as u64 } else { 0 };
         Self {
             values: block.at(if layout.sparse { 0 } else { first * row_bytes }),
             indices: block.at(regions.indices.start),
             offsets: if layout.sparse { block.at(regions.offsets.start + 8 * first) } else { 0 },
             labels,
-            weights: if block.weighted { labels + 8 * layout.rows as u64 } else { 0 },
+            weights: target(1),
+            baselines: target(2),
+            place: (block.place + first) as u64,
             rows: rows as u64,
             first_row: (rows_before_block + first) as u64,
         }
@@ -122,6 +137,12 @@ impl Shares {
 
 pub fn total_rows(blocks: &[DeviceBlock]) -> usize {
     blocks.iter().map(|block| block.layout.rows).sum()
+}
+
+/// The threads to share a row, so that each loads four entries of an average one.
+pub fn lanes_per_row(blocks: &[DeviceBlock]) -> usize {
+    let entries: usize = blocks.iter().map(|block| block.layout.entries).sum();
+    (entries / total_rows(blocks)).div_ceil(4).next_power_of_two().min(super::THREADS)
 }
 
 /// How many shares may have `doubles` of scratch each: a twenty-fifth of the rows' bytes in all,

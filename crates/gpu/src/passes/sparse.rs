@@ -4,7 +4,7 @@
 use firesteel_core::{Precision, Result, Statistic};
 
 use super::launches::Launches;
-use super::spans::{DeviceBlock, Shares, total_rows};
+use super::spans::{DeviceBlock, Shares, lanes_per_row, total_rows};
 use super::transpose::Columns;
 use super::{THREADS, link, product_variant};
 use crate::driver::Address;
@@ -26,21 +26,12 @@ pub fn plan(
     let program = program(launches.statistic, launches.precision);
     let runs = width.div_ceil(product_variant(launches.statistic).0);
 
-    // What each row's entries are multiplied by: its weight, or its residuals.
+    // What each row's entries are multiplied by: its residuals, or its weight.
     let factors = match launches.statistic {
-        Statistic::Moments => {
-            let weights = launches.scratch(rows)?;
-            let kernel = launches.kernel(&program, "row_weights")?;
-            let shares = Shares::deal(launches, blocks, THREADS, kernel.resident_groups)?;
-            // SAFETY: `weights` has one double per row.
-            unsafe { launches.add(kernel, shares.count, &[shares.spans, shares.starts(), weights]) };
-            weights
-        }
-        Statistic::Gradient(loss) | Statistic::Curvature(loss) => {
+        Statistic::Gradient(loss) => {
             let margins = launches.scratch(rows * width)?;
             let kernel = launches.kernel(&program, "sparse_margins")?;
-            // A thread then loads an average row's share in one batch.
-            let lanes = (columns.entries / rows).div_ceil(4).next_power_of_two().min(THREADS);
+            let lanes = lanes_per_row(blocks);
             let shares = Shares::deal(launches, blocks, THREADS / lanes, 8 * kernel.resident_groups)?;
             let coefficients = launches.coefficients(0);
             let args =
@@ -51,6 +42,14 @@ pub fn plan(
                 link::plan(launches, blocks, loss, margins)?;
             }
             margins
+        }
+        _ => {
+            let weights = launches.scratch(rows)?;
+            let kernel = launches.kernel(&program, "row_weights")?;
+            let shares = Shares::deal(launches, blocks, THREADS, kernel.resident_groups)?;
+            // SAFETY: `weights` has one double per row.
+            unsafe { launches.add(kernel, shares.count, &[shares.spans, shares.starts(), weights]) };
+            weights
         }
     };
 

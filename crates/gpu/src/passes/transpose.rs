@@ -18,7 +18,7 @@ pub fn program(precision: Precision) -> Program {
 /// The entries in the order of `Pieces`, and its tables. They lie in one run of bytes, which can be moved.
 pub struct Columns {
     pub offsets: Offsets,
-    pub entries: usize,
+    pub pieces: usize,
     pub bundle_count: usize,
     pub parts: usize,
     pub split_cols: usize,
@@ -58,7 +58,7 @@ impl Columns {
         stream.zero(&seen)?;
         blocks.iter().try_for_each(count)?;
         let pieces = Pieces::of(&stream.read(&seen)?)?;
-        let entries = blocks.iter().map(|block| block.layout.entries).sum();
+        let entries: usize = blocks.iter().map(|block| block.layout.entries).sum();
         let tables: [&[u8]; 4] = [
             cast_slice(&pieces.starts),
             cast_slice(&pieces.cols),
@@ -100,6 +100,15 @@ impl Columns {
         let offsets = Offsets { values, rows, starts, piece_cols, bundles, first_parts };
         let split_cols = pieces.first_parts.len() - 1;
         let parts = pieces.first_parts[split_cols] as usize;
-        Ok((Self { offsets, entries, bundle_count: pieces.bundles.len(), parts, split_cols }, copy))
+        Ok((
+            Self {
+                offsets,
+                pieces: pieces.cols.len(),
+                bundle_count: pieces.bundles.len(),
+                parts,
+                split_cols,
+            },
+            copy,
+        ))
     }
 }

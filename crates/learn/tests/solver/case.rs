@@ -55,6 +55,7 @@ impl Case {
         };
         let problem = Problem {
             loss,
+            parameters: Vec::new(),
             cols,
             has_intercept: true,
             total_weight,

@@ -10,7 +10,7 @@ const COLS: usize = 12;
 
 fn cases() -> [Case; 2] {
     let case = |classes, loss| Case::new(dense(400, COLS, classes), COLS, loss).sorted();
-    [case(2, Loss::Logistic), case(3, Loss::Softmax { classes: 3 })]
+    [case(2, Loss::Logistic), case(3, Loss::softmax(3))]
 }
 
 /// Fits with fresh and with reused Hessians, and shows each fit and the optimum to `check`.

@@ -21,7 +21,7 @@ fn a_malformed_problem_is_refused() {
     let changes: [fn(&mut Problem); 10] = [
         |problem| problem.cols = 0,
         |problem| problem.cols = usize::MAX,
-        |problem| problem.loss = Loss::Softmax { classes: 0 },
+        |problem| problem.loss = Loss::softmax(0),
         |problem| problem.scale.clear(),
         |problem| problem.shift = vec![0.0],
         |problem| problem.ridge[0] = f64::NAN,

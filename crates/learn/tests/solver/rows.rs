@@ -109,7 +109,7 @@ pub fn sum(rows: &[Row], op: &Op<'_>, is_single: bool) -> Vec<f64> {
         } else {
             let phi = |f| match loss {
                 Loss::Logistic => (row.weight * p(0) * p(1)).sqrt(),
-                Loss::Softmax { .. } => row.weight.sqrt() * p(f),
+                _ => row.weight.sqrt() * p(f),
             };
             let side = (op.cols + 1) * width;
             let mut z = vec![0.0; side];

@@ -7,7 +7,7 @@ use crate::peers::{lbfgs, proximal_gradient};
 use crate::rows::{Random, Row, dense};
 
 const COLS: usize = 8;
-const LOSSES: [Loss; 2] = [Loss::Logistic, Loss::Softmax { classes: 3 }];
+const LOSSES: [Loss; 2] = [Loss::Logistic, Loss::softmax(3)];
 
 /// Weighted rows whose columns have different means and scales.
 fn case(loss: Loss, change: impl Fn(&mut Row)) -> Case {

@@ -37,6 +37,7 @@ public final class Native {
       long table,
       String backend,
       boolean float32,
+      String labels,
       long deviceBudget,
       long hostBudget,
       int sharers,
@@ -56,14 +57,14 @@ public final class Native {
 
   /**
    * Returns an id for one thread to use, and to end with finishIngest or abandonIngest. With -1 columns
-   * only labels and weights are read, for features that are kept.
+   * only the targets are read, for features that are kept. Those are the first one to three of label,
+   * weight and baseline.
    */
-  public static native long openIngest(
-      long table, int partition, int cols, boolean weighted, long version);
+  public static native long openIngest(long table, int partition, int cols, int targets, long version);
 
   /**
    * Starts a sparse block whose first row has {@code sparseEntries} entries, or a dense one for -1.
-   * Returns the addresses of its values, indices, offsets, labels and weights, then its room in rows
+   * Returns the addresses of its values, indices, offsets and three targets, then its room in rows
    * and in entries. The addresses hold until the next call for this ingest.
    */
   public static native long[] beginBlock(long ingest, int sparseEntries);
@@ -72,7 +73,7 @@ public final class Native {
 
   /**
    * Returns the summary: columns, entries, checksum, rows and rows of positive weight, and then the
-   * bits of Σw, of Σw², and of Σw for each class.
+   * bits of Σw, of Σw², and of the details in crates/engine/src/labels.rs.
    */
   public static native long[] finishIngest(long ingest, long version);
 
@@ -80,8 +81,8 @@ public final class Native {
   public static native void abandonIngest(long ingest);
 
   /**
-   * Sums "moments", or the "logistic" or "softmax" gradient with {@code width} margins, or either's
-   * "… curvature", over the partitions. An empty shift is none. crates/core/src/op.rs defines the layouts.
+   * Sums a statistic over the partitions. An empty shift is none. crates/jni/src/forms.rs has the names,
+   * and crates/core/src/op.rs the layouts.
    */
   public static native double[] reduce(
       long table,
@@ -92,6 +93,36 @@ public final class Native {
       double[] coefficients,
       double[] shift);
 
+  /** Returns, for each of these rows of the partition, its weight and then its values, dense. */
+  public static native double[] fetch(long table, int partition, long[] rows);
+
+  /**
+   * One step of k-means‖. Each partition is three numbers: itself, its rows and the hashed seed of its
+   * draws. Returns the partition, row, draw and cost of each row that may be chosen, and then Σcost.
+   */
+  public static native double[] lottery(
+      long table,
+      long[] partitions,
+      int clusters,
+      String statistic,
+      int cols,
+      int width,
+      double[] coefficients,
+      double[] shift);
+
+  /** Spark's local k-means++: {@code count} centres of the points, each of which is a weighted row. */
+  public static native double[] seedCentres(double[] points, double[] weights, int count);
+
+  /** All eigenvalues, by falling size, and then the vectors of the first {@code count}. */
+  public static native double[] eigen(double[] symmetric, int count);
+
+  /**
+   * The {@code Equations} of crates/learn. Returns the solution and then the diagonal of the inverse, or
+   * null if they are singular.
+   */
+  public static native double[] solveNormal(
+      double[] covariance, double[] means, double[] withLabel, double labelMean, boolean hasIntercept);
+
   /**
    * Gives the table the {@code Problem} of crates/learn, and returns why it is declined, or "". The
    * counts are the width, rows, entries, workers and most iterations.
@@ -99,6 +130,7 @@ public final class Native {
   public static native String defineProblem(
       long table,
       String loss,
+      double[] parameters,
       boolean hasIntercept,
       long[] counts,
       double totalWeight,

@@ -32,10 +32,14 @@ final class Call(val operation: String, val application: Application, var settin
 
   val seconds: mutable.LinkedHashMap[String, Double] = mutable.LinkedHashMap.empty
   private var innerNanos = 0L
+  private val warned = mutable.Set.empty[String]
 
   def reason: Option[String] = Option.when(reasons.nonEmpty)(reasons.mkString("; "))
 
-  def note(text: String): Unit = if (notes.add(text)) Log.warn(s"$operation: $text")
+  def note(text: String): Unit = if (notes.add(text)) warn(text)
+
+  /** In the log alone, once, as Spark would have warned of its input. */
+  def warn(text: String): Unit = if (warned.add(text)) Log.warn(s"$operation: $text")
 
   /** Adds the time of `body` to `phase`, less that of the phases inside it. */
   def time[T](phase: String)(body: => T): T = {

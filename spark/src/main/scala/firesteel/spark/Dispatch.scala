@@ -2,7 +2,7 @@ package firesteel.spark
 
 import scala.util.control.NonFatal
 
-import org.apache.spark.sql.Dataset
+import org.apache.spark.sql.{Dataset, SparkSession}
 
 import firesteel.spark.Obstacle.{BadInput, Declined, GpuFailed, NoBackend, RowsChanged}
 import firesteel.spark.seam.Invocation
@@ -16,23 +16,38 @@ trait Adapter {
 object Dispatch {
   private val MostRestarts = 3
 
-  /** For a seam whose first argument is the data set. Null, and so stock, unless its context has the plugin on. */
+  /** Set during a call. The seams that Spark's own code reaches from there belong to it, and run stock. */
+  private val isInCall = ThreadLocal.withInitial[Boolean](() => false)
+
+  /** Null, and so stock, unless the data's context has the plugin on. */
   def apply(operation: String, adapter: => Adapter, invocation: Invocation): AnyRef = {
-    val session = invocation.argument[Dataset[_]](0).sparkSession
-    Application.current
-      .filter(_.sc eq session.sparkContext)
-      .map { application =>
-        val conf = session.conf.getAll
-        val call = new Call(operation, application, application.settings(conf))
-        application.report.begin(call)
-        try call.time("other")(route(call, adapter, invocation))
-        catch {
-          case NonFatal(cause) =>
-            call.notes += s"it failed with ${cause.toString.linesIterator.next()}"
-            throw cause
-        } finally application.report.add(call)
+    val answer = for {
+      application <- Application.current if !isInCall.get
+      conf <- confOf(application, invocation)
+    } yield {
+      val call = new Call(operation, application, application.settings(conf))
+      application.report.begin(call)
+      isInCall.set(true)
+      try call.time("other")(route(call, adapter, invocation))
+      catch {
+        case NonFatal(cause) =>
+          call.notes += s"it failed with ${cause.toString.linesIterator.next()}"
+          throw cause
+      } finally {
+        isInCall.set(false)
+        application.report.add(call)
       }
-      .orNull
+    }
+    answer.orNull
+  }
+
+  /** That of the data set's session. An RDD has none, so it takes the thread's, or else the context's. */
+  private def confOf(application: Application, invocation: Invocation): Option[Map[String, String]] = {
+    def own(session: SparkSession) = Option.when(session.sparkContext eq application.sc)(session.conf.getAll)
+    invocation.arguments.collectFirst { case dataset: Dataset[_] => own(dataset.sparkSession) }.getOrElse {
+      val session = SparkSession.getActiveSession.orElse(SparkSession.getDefaultSession)
+      session.flatMap(own).orElse(Some(application.sc.getConf.getAll.toMap))
+    }
   }
 
   private def route(call: Call, adapter: => Adapter, invocation: Invocation): AnyRef =

@@ -1,29 +1,68 @@
 package firesteel.spark.ml
 
-import firesteel.spark.{Call, Obstacle}
-import firesteel.spark.rows.{Op, ResidentRows}
+import firesteel.spark.{Call, Obstacle, Settings}
+import firesteel.spark.rows.{Op, ResidentRows, Work}
 
-/** Each column's weighted mean and deviation, as Spark's summarizer defines them:
-  * σ² = Σw(x − μ)² / (W − Σw²/W). A column `isFull` if every row of positive weight stores it.
-  * A `remainder` is what rounding took from a mean.
+/** Each column's weighted mean, its `spread` Σw(x − μ)², and its deviation as Spark's summarizer defines
+  * it. A column `isFull` if every row of positive weight stores it. A `remainder` is what rounding took
+  * from a mean.
   */
 final class ColumnStats(val cols: Int) {
-  val mean, remainder, deviation: Array[Double] = new Array(cols)
+  val mean, remainder, spread, deviation: Array[Double] = new Array(cols)
   val isFull: Array[Boolean] = new Array(cols)
+
+  /** Whether Σw·x² − (Σw·x)²/W cancelled, so that the moments must be summed again around the mean. */
+  var lostDigits: Boolean = false
+
+  /** 1/σ, or 0 for a constant column. */
+  lazy val scale: Array[Double] = deviation.map(own => if (own == 0) 0.0 else 1 / own)
+
+  /** The means that are more than `deviations` from 0, for the engine to subtract as it reads. It can only
+    * do so in a full column, but any other has |μ| ≤ σ·√rows or so.
+    */
+  def shift(deviations: Double, settings: Settings): Shift = new Shift(
+    Array.tabulate(cols) { col =>
+      if (!isFull(col) || math.abs(mean(col)) * scale(col) <= deviations) 0.0
+      else if (settings.precision == Settings.Float32) mean(col).toFloat.toDouble
+      else mean(col)
+    }
+  )
+}
+
+/** What the engine subtracts from each column. */
+final class Shift(values: Array[Double]) {
+
+  /** As an `Op` takes it. */
+  val ifAny: Array[Double] = if (values.exists(_ != 0)) values else Array.emptyDoubleArray
+
+  def apply(col: Int): Double = values(col)
+
+  /** The coefficients that give shifted rows the margins β·x + intercept. */
+  def margins(slopes: Array[Double], intercept: Double): Array[Double] =
+    slopes :+ (intercept + slopes.indices.iterator.map(col => slopes(col) * values(col)).sum)
 }
 
 object ColumnStats {
 
   /** One round, or two if a mean is large beside its spread. They also find values that are not finite. */
-  def of(rows: ResidentRows): ColumnStats = {
-    if (rows.cols > Int.MaxValue / Op.Moments - 2)
-      throw Obstacle.Declined(s"${rows.cols} columns are too many")
-    val (first, lostDigits) = around(rows, Array.emptyDoubleArray)
-    if (lostDigits) around(rows, first.mean)._1 else first
+  def of(call: Call, rows: ResidentRows): ColumnStats = call.time("statistics") {
+    val (cols, labels) = (rows.cols, rows.labels)
+    Work.length(Op.Moments.toLong * cols, s"$cols columns"): Unit
+    def around(centre: Array[Double]) = {
+      val moments = rows.reduce(Op.moments(cols, centre), "statistics")
+      from(cols, centre, labels.weightSum, labels.positiveRows.toDouble) { (col, moment) =>
+        moments(col * Op.Moments + moment)
+      }
+    }
+    val first = around(Array.emptyDoubleArray)
+    val stats = if (first.lostDigits) around(first.mean) else first
+    for (col <- 0 until cols) stats.deviation(col) = math.sqrt(labels.variance(stats.spread(col)))
+    if (call.settings.precision == Settings.Float32) checkFloat32(call, stats)
+    stats
   }
 
   /** A float32 has seven digits, and its coefficient, of about 1/σ, must be one too. */
-  def checkFloat32(call: Call, stats: ColumnStats): Unit = {
+  private def checkFloat32(call: Call, stats: ColumnStats): Unit = {
     val cols = stats.deviation.indices
     for (col <- cols.find(col => stats.deviation(col) > 0 && stats.deviation(col) < 1e-18))
       throw Obstacle.Declined(s"feature $col is too small for spark.firesteel.precision=float32")
@@ -37,32 +76,31 @@ object ColumnStats {
       )
   }
 
-  /** From the moments around `centre`, zero if empty. Also whether Σw·x² − (Σw·x)²/W cancelled. */
-  private def around(rows: ResidentRows, centre: Array[Double]): (ColumnStats, Boolean) = {
-    val (cols, total) = (rows.cols, rows.labels.weightSum)
-    val divisor = total - rows.labels.weightSquareSum / total
-    val moments = rows.reduce(Op.moments(cols, centre))
+  /** All but the deviations, from each column's `moments` around `centre`, which is zero if empty. */
+  def from(cols: Int, centre: Array[Double], total: Double, positiveRows: Double)(
+      moments: (Int, Int) => Double
+  ): ColumnStats = {
     val stats = new ColumnStats(cols)
-    var lostDigits = false
     for (col <- 0 until cols) {
-      val at = col * Op.Moments
       val origin = if (centre.isEmpty) 0.0 else centre(col)
-      stats.isFull(col) = moments(at) == rows.labels.positiveRows.toDouble
+      stats.isFull(col) = moments(col, 0) == positiveRows
       // Entries that are not stored are zeros, at −origin from the centre.
-      val absent = if (stats.isFull(col)) 0.0 else math.max(total - moments(at + 1), 0.0)
-      val sum = moments(at + 2) - absent * origin
-      val squares = moments(at + 3) + absent * origin * origin
-      if (!java.lang.Double.isFinite(squares + total)) {
-        throw Obstacle.BadInput(s"feature $col has values that are NaN or infinite, or too large to square")
-      }
+      val absent = if (stats.isFull(col)) 0.0 else math.max(total - moments(col, 1), 0.0)
+      val sum = moments(col, 2) - absent * origin
+      val squares = moments(col, 3) + absent * origin * origin
+      if (!java.lang.Double.isFinite(squares + total)) throw notFinite(s"feature $col")
       val spread = squares - sum * (sum / total)
-      lostDigits ||= spread < 1e-2 * squares
-      // In a constant column every row is the same few ulps from the centre, and only rounding is left.
-      val isConstant = spread <= 1e-10 * squares
+      stats.lostDigits ||= spread < 1e-2 * squares
       stats.mean(col) = origin + sum / total
       stats.remainder(col) = (origin - stats.mean(col)) + sum / total
-      stats.deviation(col) = if (isConstant || !(divisor > 0)) 0.0 else math.sqrt(spread / divisor)
+      stats.spread(col) = if (isRounding(spread, squares)) 0.0 else spread
     }
-    (stats, lostDigits)
+    stats
   }
+
+  /** In a constant column every row is the same few ulps from the centre, and only rounding is left. */
+  def isRounding(spread: Double, squares: Double): Boolean = spread <= 1e-10 * squares
+
+  def notFinite(what: String): Obstacle =
+    Obstacle.BadInput(s"$what has values that are NaN or infinite, or too large to square")
 }

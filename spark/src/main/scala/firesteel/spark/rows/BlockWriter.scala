@@ -10,21 +10,26 @@ import firesteel.spark.Obstacle.BadInput
   * A block takes the kind of its first row. A sparse row ends a dense block, while a dense row joins
   * a sparse one: rows keep their order, and a sparse row is never made dense.
   */
-private[rows] final class BlockWriter(ingest: Long, cols: Int, weighted: Boolean) {
-  private var values, indices, offsets, labels, weights = 0L
+private[rows] final class BlockWriter(ingest: Long, cols: Int, targets: Array[Double]) {
+  private var values, indices, offsets = 0L
+  private var targetStarts = Array.emptyLongArray
   private var rowRoom, entryRoom, entries = 0L
   private var rows = 0
   private var isSparse = false
 
-  def add(vector: VectorCursor, label: Double, weight: Double): Unit = {
+  /** With what `targets` holds now. */
+  def add(vector: VectorCursor): Unit = {
     if (vector.size != cols) throw BadInput(s"vectors have different sizes, $cols and ${vector.size}")
     if (rows == rowRoom || entries + vector.entries > entryRoom || (vector.isSparse && !isSparse)) {
       flush()
       begin(vector)
     }
     if (isSparse == vector.isSparse) copyEntries(vector) else copyNonZeros(vector)
-    Platform.putDouble(null, labels + 8L * rows, label)
-    if (weighted) Platform.putDouble(null, weights + 8L * rows, weight)
+    var target = 0
+    while (target < targets.length) {
+      Platform.putDouble(null, targetStarts(target) + 8L * rows, targets(target))
+      target += 1
+    }
     rows += 1
     if (isSparse) Platform.putLong(null, offsets + 8L * rows, entries)
   }
@@ -37,26 +42,25 @@ private[rows] final class BlockWriter(ingest: Long, cols: Int, weighted: Boolean
     values = slot(0)
     indices = slot(1)
     offsets = slot(2)
-    labels = slot(3)
-    weights = slot(4)
-    rowRoom = slot(5)
-    entryRoom = slot(6)
+    targetStarts = slot.slice(3, 6)
+    rowRoom = slot(6)
+    entryRoom = slot(7)
     rows = 0
     entries = 0
     if (isSparse) Platform.putLong(null, offsets, 0L)
   }
 
   private def copyEntries(vector: VectorCursor): Unit = {
-    Platform.copyMemory(vector.base, vector.values, null, values + 8 * entries, 8L * vector.entries)
+    Platform.copyMemory(vector.valueBase, vector.values, null, values + 8 * entries, 8L * vector.entries)
     if (isSparse)
-      Platform.copyMemory(vector.base, vector.indices, null, indices + 4 * entries, 4L * vector.entries)
+      Platform.copyMemory(vector.indexBase, vector.indices, null, indices + 4 * entries, 4L * vector.entries)
     entries += vector.entries
   }
 
   private def copyNonZeros(vector: VectorCursor): Unit = {
     var col = 0
     while (col < cols) {
-      val value = Platform.getDouble(vector.base, vector.values + 8L * col)
+      val value = Platform.getDouble(vector.valueBase, vector.values + 8L * col)
       if (value != 0) {
         Platform.putDouble(null, values + 8 * entries, value)
         Platform.putInt(null, indices + 4 * entries, col)

@@ -7,97 +7,51 @@ import scala.util.Try
 
 import org.apache.spark.firesteel.Internals
 import org.apache.spark.rdd.RDD
-import org.apache.spark.sql.{Column, Dataset}
-import org.apache.spark.sql.catalyst.InternalRow
-import org.apache.spark.sql.execution.SQLExecution
 
 import firesteel.spark.Call
 import firesteel.spark.cluster.{StandIn, Wire}
 
-/** Gets a fit's partitions into the executors' engines, reading only what they do not hold. */
-private[rows] final class Loader(
-    call: Call,
-    standIn: StandIn,
-    dataset: Dataset[_],
-    features: Column,
-    targets: Seq[Column]
-) {
-  private val application = call.application
-  private val sc = application.sc
-  private val whole = new Scan(dataset.select(features +: targets: _*), hasFeatures = true)
-  private val cached = whole.cachedRows
-  private val kept = cached.map(application.residency.columns(_, call.settings))
-
-  val table: Table = Table(
-    Loader.lastTable.incrementAndGet(),
-    call.settings,
-    Internals.localCores(sc),
-    kept.map(_._2)
-  )
+/** Gets a call's partitions into the executors' engines. */
+private[rows] abstract class Loader(call: Call, standIn: StandIn) {
+  def table: Table
 
   /** The partitions that have rows, in order. */
-  def load(): Vector[Part] = kept.map(_._1).zip(cached) match {
-    case None => whole.read(0 until whole.rdd.getNumPartitions)
-    case Some((column, rows)) =>
-      column.locked(() => standIn.check()) {
-        val held = survey(column.holders)
-        val lackTargets = held.collect { case (partition, Held.Features) => partition }
-        val ofTargets = new Scan(dataset.select(targets: _*), hasFeatures = false)
-        // Another thread may have cached the frame anew.
-        val joined = ofTargets.read(lackTargets.filter(_ => ofTargets.cachedRows.exists(_.rdd == rows.rdd)))
-        val present = held.collect { case (_, Held.All(part)) => part } ++ joined
-        val parts = present ++ whole.read((0 until rows.partitions).diff(present.map(_.partition)))
-        column.holders = parts.map(part => part.partition -> part.executor).toMap
-        parts.sortBy(_.partition)
-      }
-  }
+  def load(): Vector[Part]
 
   /** From their lineage. */
-  def readAgain(partitions: Seq[Int]): Vector[Part] = whole.read(partitions)
+  def readAgain(partitions: Seq[Int]): Vector[Part]
 
-  private def survey(holders: Map[Int, String]): Vector[(Int, Held)] = {
-    val byExecutor =
-      holders.toSeq.groupMap(_._2)(_._1).toSeq.filter(own => application.executors.isUsable(own._1))
-    byExecutor.foreach { case (executor, _) => application.holders.add(table.id, executor) }
-    val requests = byExecutor.map { case (executor, partitions) =>
-      executor -> Loader.adopt(table, partitions)
-    }
-    application.executors.gather(requests, () => standIn.check()).flatMap(_.getOrElse(Nil)).toVector
+  protected def newTable(labels: Labels.Kind, keys: Option[Residency.Keys]): Table = {
+    val cores = Internals.localCores(call.application.sc)
+    Table(Loader.lastTable.incrementAndGet(), call.settings, labels, cores, keys)
   }
 
-  private final class Scan(select: => Dataset[_], hasFeatures: Boolean) {
-    lazy val selected: Dataset[_] = call.time("plan")(select)
-
-    lazy val cachedRows: Option[CachedRows] = CachedRows.of(selected.queryExecution.optimizedPlan)
-
-    /** As in `Dataset.rdd`: listeners see the query, and an `Observation` on it completes. */
-    lazy val rdd: RDD[InternalRow] = call.time("plan") {
-      val query = selected.queryExecution
-      SQLExecution.withNewExecutionId(query, Some("rdd"))(query.toRdd)
+  /** In one job. */
+  protected def read[T](rdd: RDD[T], reader: Reader[T], partitions: Seq[Int]): Vector[Part] = {
+    standIn.dismiss()
+    val results = TrieMap.empty[Int, Try[Option[Part]]]
+    // An executor may be done long before the job is.
+    def take(index: Int, packed: Array[Byte]): Unit = {
+      results(index) = Try(Wire.unpack[Option[Part]](packed))
+      results(index).foreach(_.foreach(part => call.application.holders.add(table.id, part.executor)))
     }
-
-    def read(partitions: Seq[Int]): Vector[Part] = if (partitions.isEmpty) Vector.empty
-    else {
-      standIn.dismiss()
-      val results = TrieMap.empty[Int, Try[Option[Part]]]
-      // An executor may be done long before the job is.
-      def take(index: Int, packed: Array[Byte]): Unit = {
-        results(index) = Try(Wire.unpack[Option[Part]](packed))
-        results(index).foreach(_.foreach(part => application.holders.add(table.id, part.executor)))
-      }
-      sc.runJob(rdd, new Ingest(table, selected.schema, hasFeatures), partitions, take _)
-      val parts = partitions.indices.toVector.flatMap(results(_).get)
-      if (hasFeatures) call.rowsRead += parts.map(_.labels.rows).sum
-      parts
-    }
+    call.application.sc.runJob(rdd, new Ingest(table, reader), partitions, take _)
+    val parts = partitions.indices.toVector.flatMap(results(_).get)
+    if (reader.hasFeatures) call.rowsRead += parts.map(_.labels.rows).sum
+    parts
   }
 }
 
 private object Loader {
   private val lastTable = new AtomicLong
+}
 
-  private def adopt(table: Table, partitions: Seq[Int]): () => Seq[(Int, Held)] = () => {
-    val placement = table.open()
-    partitions.map(partition => partition -> table.adopt(partition, partition, placement))
-  }
+/** For an RDD of objects. A program may change those, even in Spark's cache, so their rows are never kept. */
+private[rows] final class ObjectLoader[T](call: Call, standIn: StandIn, rdd: RDD[T], reader: Reader[T])
+    extends Loader(call, standIn) {
+  override val table: Table = newTable(Labels.Classes, None)
+
+  override def load(): Vector[Part] = read(rdd, reader, 0 until rdd.getNumPartitions)
+
+  override def readAgain(partitions: Seq[Int]): Vector[Part] = read(rdd, reader, partitions)
 }

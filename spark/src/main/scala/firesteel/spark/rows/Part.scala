@@ -5,23 +5,6 @@ import java.lang.Double.longBitsToDouble
 import org.apache.spark.SparkEnv
 import org.apache.spark.firesteel.Internals
 
-/** What the labels and weights of some rows add up to. Rows of weight zero count only in `rows`. */
-final case class Labels(
-    rows: Long,
-    positiveRows: Long,
-    weightSum: Double,
-    weightSquareSum: Double,
-    classWeights: Vector[Double]
-) {
-  def +(other: Labels): Labels = Labels(
-    rows + other.rows,
-    positiveRows + other.positiveRows,
-    weightSum + other.weightSum,
-    weightSquareSum + other.weightSquareSum,
-    classWeights.zipAll(other.classWeights, 0.0, 0.0).map { case (own, added) => own + added }
-  )
-}
-
 /** A partition with rows, and the executor that holds it under the number `slot`. */
 final case class Part(
     partition: Int,
@@ -38,9 +21,9 @@ final case class Part(
 object Part {
 
   /** From the result of `Native.finishIngest` on this executor. */
-  def here(partition: Int, slot: Int, summary: Array[Long], placement: Placement): Part = {
+  def here(partition: Int, slot: Int, kind: Labels.Kind, summary: Array[Long], placement: Placement): Part = {
     val sums = summary.drop(5).map(longBitsToDouble)
-    val labels = Labels(summary(3), summary(4), sums(0), sums(1), sums.drop(2).toVector)
+    val labels = Labels(kind, summary(3), summary(4), sums(0), sums(1), sums.drop(2).toVector)
     val (executor, location) = (SparkEnv.get.executorId, Internals.ownLocation)
     Part(partition, slot, summary(0).toInt, summary(1), summary(2), labels, executor, location, placement)
   }
@@ -52,6 +35,8 @@ final case class Site(
     location: String,
     placement: Placement,
     slots: Array[Int],
+    partitions: Array[Int],
+    rows: Array[Long],
     weight: Double
 )
 
@@ -61,6 +46,8 @@ object Site {
   def all(parts: Seq[Part]): Vector[Site] =
     parts.groupBy(_.executor).values.toVector.sortBy(_.head.partition).map { own =>
       val Part(_, _, _, _, _, _, executor, location, placement) = own.head
-      Site(executor, location, placement, own.map(_.slot).toArray, own.map(_.labels.weightSum).sum)
+      val (slots, partitions) = (own.map(_.slot).toArray, own.map(_.partition).toArray)
+      val (rows, weight) = (own.map(_.labels.rows).toArray, own.map(_.labels.weightSum).sum)
+      Site(executor, location, placement, slots, partitions, rows, weight)
     }
 }

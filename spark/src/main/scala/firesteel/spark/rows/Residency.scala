@@ -19,7 +19,11 @@ final class Residency(application: Application) extends SparkListener {
   /** For each cached RDD, its columns in order of use. */
   private val frames = mutable.Map.empty[Int, mutable.LinkedHashMap[Any, Residency.Column]]
 
-  private[rows] def columns(rows: CachedRows, settings: Settings): (Residency.Column, Residency.Keys) =
+  private[rows] def columns(
+      rows: CachedRows,
+      labels: Labels.Kind,
+      settings: Settings
+  ): (Residency.Column, Residency.Keys) =
     synchronized {
       val known = frames.getOrElseUpdate(rows.rdd, mutable.LinkedHashMap.empty)
       def column(identity: Any): Residency.Column = {
@@ -29,7 +33,10 @@ final class Residency(application: Application) extends SparkListener {
         column
       }
       val features = column((rows.filters, rows.columns.head, settings.precision))
-      (features, Residency.Keys(rows.rdd, features.key, column((features.key, rows.columns.tail)).key))
+      (
+        features,
+        Residency.Keys(rows.rdd, features.key, column((features.key, rows.columns.tail, labels)).key)
+      )
     }
 
   /** The listeners' thread must not wait for executors. */

@@ -1,8 +1,5 @@
 package firesteel.spark.rows
 
-import org.apache.spark.sql.{Dataset, functions}
-import org.apache.spark.sql.types.DoubleType
-
 import firesteel.engine.{Native, NativeLibrary}
 import firesteel.spark.{Call, Log, Obstacle}
 import firesteel.spark.cluster.StandIn
@@ -13,6 +10,9 @@ final class ResidentRows private (call: Call, val table: Long, parts: Vector[Par
   val entries: Long = parts.map(_.entries).sum
   val labels: Labels = parts.map(_.labels).reduce(_ + _)
 
+  /** Each partition that has rows, in order, and how many. */
+  def partitions: Vector[(Int, Long)] = parts.map(part => part.partition -> part.labels.rows)
+
   def executors: Int = rounds.sites.size
 
   /** Says which statistic most rounds will sum, so that each executor can choose where. */
@@ -21,16 +21,16 @@ final class ResidentRows private (call: Call, val table: Long, parts: Vector[Par
   /** Has every executor that holds rows, now or later, call `setup` with the table's id. */
   def prepare(setup: Long => Unit): Unit = rounds.prepare(setup.andThen(ResidentRows.stay))
 
-  /** One round. */
-  def reduce(work: Work): Array[Double] = {
+  /** One round, timed as `phase`. */
+  def reduce(work: Work, phase: String = "passes"): Array[Double] = {
     call.rounds += 1
     Log.round(call.operation, call.rounds)
-    rounds.sum(work)
+    call.time(phase)(rounds.sum(work))
   }
 
   /** Executors may differ. The record names the backend with the most rows, and all reasons. */
   private def record(): Unit = {
-    val rows = rounds.sites.groupMapReduce(_.placement)(rounds.rowsOn)(_ + _)
+    val rows = rounds.sites.groupMapReduce(_.placement)(_.rows.sum)(_ + _)
     val main = rows.maxBy(_._2)._1
     call.backend = main.backend
     call.device = Some(main.device)
@@ -43,14 +43,12 @@ final class ResidentRows private (call: Call, val table: Long, parts: Vector[Par
 }
 
 object ResidentRows {
+  val NoColumns: Obstacle = Obstacle.BadInput("the vectors have no elements")
 
   /** Reads the rows in one scan at most, and frees what is not kept when `body` ends, however it ends. */
-  def using[T](call: Call, dataset: Dataset[_], features: String, label: String, weight: Option[String])(
-      body: ResidentRows => T
-  ): T = {
+  def using[T](call: Call, source: Source)(body: ResidentRows => T): T = {
     val standIn = new StandIn(call.application, call.operation)
-    val targets = (label +: weight.toSeq).map(functions.col(_).cast(DoubleType))
-    val loader = call.time("plan")(new Loader(call, standIn, dataset, functions.col(features), targets))
+    val loader = call.time("plan")(source.loader(call, standIn))
     try {
       call.application.holders.open(loader.table.id)
       val parts = call.time("ingest")(loader.load())

@@ -25,8 +25,6 @@ private[rows] final class Rounds(call: Call, loader: Loader, standIn: StandIn, l
 
   def sites: Vector[Site] = known
 
-  def rowsOn(site: Site): Long = parts.iterator.filter(_.executor == site.executor).map(_.labels.rows).sum
-
   def prepare(setup: Rounds.Setup): Unit = setups :+= setup
 
   @tailrec
@@ -58,7 +56,7 @@ private[rows] final class Rounds(call: Call, loader: Loader, standIn: StandIn, l
         if (known.size > 1 && known.size * work.bytes > call.settings.directBytes) inTree(work)
         else (None, Set.empty[String])
       others <- directly(known.filterNot(site => tree._2(site.executor)), work)
-    } yield (tree._1 ++ others).reduce(Sums.add)
+    } yield (tree._1 ++ others).reduce(work.merge)
   }
 
   private def inTree(work: Work): TreeRound.Partial = {

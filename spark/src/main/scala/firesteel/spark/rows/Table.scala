@@ -13,6 +13,7 @@ import firesteel.spark.{Driver, Obstacle, Settings}
 private[rows] final case class Table(
     id: Long,
     settings: Settings,
+    labels: Labels.Kind,
     localCores: Option[Int],
     keys: Option[Residency.Keys]
 ) {
@@ -27,6 +28,7 @@ private[rows] final case class Table(
           id,
           settings.backend,
           settings.precision == Settings.Float32,
+          labels.name,
           settings.deviceBudget.getOrElse(-1L),
           settings.hostBudget,
           sharers,
@@ -55,7 +57,7 @@ private[rows] final case class Table(
     placement.guard(Native.adopt(id, slot, version(partition))) match {
       case null => Held.Nothing
       case Array() => Held.Features
-      case summary => Held.All(Part.here(partition, slot, summary, placement))
+      case summary => Held.All(Part.here(partition, slot, labels, summary, placement))
     }
 }
 

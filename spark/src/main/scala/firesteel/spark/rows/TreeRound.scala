@@ -25,8 +25,8 @@ private[rows] object TreeRound {
       var level = tasks.mapValues(sumHere(table, shared))
       val fanIn = math.ceil(math.sqrt(sites.size.toDouble)).toInt.max(2)
       while (level.getNumPartitions > 1 && level.getNumPartitions * work.bytes > mostBytes)
-        level = mergeRuns(level, fanIn)
-      merge(level.values.collect().iterator)
+        level = mergeRuns(level, fanIn, work.merge)
+      merge(level.values.collect().iterator, work.merge)
     } finally shared.destroy()
   }
 
@@ -37,15 +37,19 @@ private[rows] object TreeRound {
       else (Some(site.placement.guard(Wire.unpack[Work](work.value).run(table, site))), Set(site.executor))
     }
 
-  private def merge(packed: Iterator[Array[Byte]]): Partial =
+  private def merge(packed: Iterator[Array[Byte]], how: Work.Merge): Partial =
     packed.map(Wire.unpack[Partial]).reduce[Partial] { case ((total, covered), (sums, more)) =>
-      ((total ++ sums).reduceOption(Sums.add), covered ++ more)
+      ((total ++ sums).reduceOption(how), covered ++ more)
     }
 
-  private def mergeRuns(level: RDD[(Int, Array[Byte])], fanIn: Int): RDD[(Int, Array[Byte])] =
+  private def mergeRuns(
+      level: RDD[(Int, Array[Byte])],
+      fanIn: Int,
+      how: Work.Merge
+  ): RDD[(Int, Array[Byte])] =
     level
       .repartitionAndSortWithinPartitions(new Runs(fanIn, (level.getNumPartitions + fanIn - 1) / fanIn))
-      .mapPartitionsWithIndex((index, run) => Iterator(index -> Wire.pack(merge(run.map(_._2)))))
+      .mapPartitionsWithIndex((index, run) => Iterator(index -> Wire.pack(merge(run.map(_._2), how))))
 
   private final class Runs(length: Int, override val numPartitions: Int) extends Partitioner {
     override def getPartition(key: Any): Int = key.asInstanceOf[Int] / length

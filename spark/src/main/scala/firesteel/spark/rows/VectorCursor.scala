@@ -1,51 +1,93 @@
 package firesteel.spark.rows
 
+import org.apache.spark.mllib.linalg.{DenseVector, SparseVector, Vector}
 import org.apache.spark.sql.catalyst.expressions.{UnsafeArrayData, UnsafeRow}
+import org.apache.spark.unsafe.Platform
+import org.apache.spark.unsafe.bitset.BitSetMethods
 
 import firesteel.spark.Obstacle.BadInput
 
-/** Finds the arrays of an ML vector inside a row's bytes, without allocating.
+/** Finds the arrays of one vector after another, without allocating. It starts at a dense one of no elements.
   *
-  * A vector is a struct: its kind (0 sparse, 1 dense), then size, indices and values. A nested value's
-  * field holds its offset in the upper 32 bits and its length in the lower.
+  * In a row, a nested value's field holds its offset in the upper 32 bits and its length in the lower.
   */
 private[rows] final class VectorCursor {
   private val struct = new UnsafeRow(4)
   private val array = new UnsafeArrayData
+  private var widened = Array.emptyDoubleArray
 
   var isSparse: Boolean = false
   var size: Int = 0
   var entries: Int = 0
 
-  /** With `base`, as `Platform` addresses memory. */
-  var values: Long = 0
-  var indices: Long = 0
+  /** A base and an offset each, as `Platform` addresses memory. */
+  var valueBase, indexBase: AnyRef = null
+  var values, indices: Long = 0
 
-  def base: AnyRef = struct.getBaseObject
-
-  def moveTo(row: UnsafeRow, ordinal: Int): Unit = {
-    if (row.isNullAt(ordinal)) throw BadInput("a vector is null")
-    val field = row.getLong(ordinal)
+  /** The row's first field is a struct: the kind (0 sparse, 1 dense), then size, indices and values. */
+  def moveToVector(row: UnsafeRow): Unit = {
+    if (row.isNullAt(0)) isNull()
+    val field = row.getLong(0)
     struct.pointTo(row.getBaseObject, row.getBaseOffset + (field >> 32), field.toInt)
-    isSparse = struct.getByte(0) == 0
-    values = firstElement(3)
-    entries = array.numElements
-    if (isSparse) {
-      size = struct.getInt(1)
-      indices = firstElement(2)
-      if (size < 0 || array.numElements != entries) malformed()
-    } else {
-      size = entries
-      if (struct.getByte(0) != 1) malformed()
-    }
+    val first = firstElement(struct, 3)
+    dense(row.getBaseObject, first, array.numElements)
+    if (struct.getByte(0) == 0) {
+      val firstIndex = firstElement(struct, 2)
+      sparse(struct.getInt(1), row.getBaseObject, firstIndex, array.numElements)
+    } else if (struct.getByte(0) != 1) malformed()
   }
 
-  private def firstElement(ordinal: Int): Long = {
-    if (struct.isNullAt(ordinal)) malformed()
-    val field = struct.getLong(ordinal)
-    array.pointTo(base, struct.getBaseOffset + (field >> 32), field.toInt)
+  /** The row's first field is an array of floats or of doubles. */
+  def moveToArray(row: UnsafeRow, hasFloats: Boolean): Unit = {
+    if (row.isNullAt(0)) isNull()
+    val first = firstElement(row, 0)
+    val length = array.numElements
+    if (BitSetMethods.anySet(array.getBaseObject, array.getBaseOffset + 8, (length + 63L) / 64))
+      throw BadInput("an array has a null")
+    if (hasFloats) {
+      if (widened.length < length) widened = new Array(length)
+      var at = 0
+      while (at < length) {
+        widened(at) = array.getFloat(at).toDouble
+        at += 1
+      }
+      dense(widened, Platform.DOUBLE_ARRAY_OFFSET.toLong, length)
+    } else dense(row.getBaseObject, first, length)
+  }
+
+  def moveTo(vector: Vector): Unit = vector match {
+    case full: DenseVector => dense(full.values, Platform.DOUBLE_ARRAY_OFFSET.toLong, full.values.length)
+    case part: SparseVector =>
+      dense(part.values, Platform.DOUBLE_ARRAY_OFFSET.toLong, part.values.length)
+      sparse(part.size, part.indices, Platform.INT_ARRAY_OFFSET.toLong, part.indices.length)
+    case _ => isNull()
+  }
+
+  private def dense(base: AnyRef, offset: Long, length: Int): Unit = {
+    isSparse = false
+    valueBase = base
+    values = offset
+    entries = length
+    size = length
+  }
+
+  /** Gives the values their indices. */
+  private def sparse(cols: Int, base: AnyRef, offset: Long, length: Int): Unit = {
+    if (cols < 0 || length != entries) malformed()
+    isSparse = true
+    indexBase = base
+    indices = offset
+    size = cols
+  }
+
+  private def firstElement(row: UnsafeRow, ordinal: Int): Long = {
+    if (row.isNullAt(ordinal)) malformed()
+    val field = row.getLong(ordinal)
+    array.pointTo(row.getBaseObject, row.getBaseOffset + (field >> 32), field.toInt)
     array.getBaseOffset + UnsafeArrayData.calculateHeaderPortionInBytes(array.numElements)
   }
+
+  private def isNull(): Nothing = throw BadInput("a vector is null")
 
   private def malformed(): Nothing = throw BadInput("a vector is malformed")
 }

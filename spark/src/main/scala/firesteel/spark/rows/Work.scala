@@ -1,14 +1,39 @@
 package firesteel.spark.rows
 
 import firesteel.engine.Native
+import firesteel.spark.Obstacle
 
-/** What every executor does in a round. The results are added up. It may be run more than once. */
+/** What every executor does in a round. It may be run more than once. */
 trait Work extends Serializable {
 
   /** About the size of the request or of the result, whichever is larger. */
   def bytes: Long
 
   def run(table: Long, site: Site): Array[Double]
+
+  /** How the executors' results become one. */
+  def merge: Work.Merge = Work.add
+}
+
+object Work {
+  type Merge = (Array[Double], Array[Double]) => Array[Double]
+
+  /** Into the first. */
+  val add: Merge = (total, sums) => {
+    var index = 0
+    while (index < total.length) {
+      total(index) += sums(index)
+      index += 1
+    }
+    total
+  }
+
+  val join: Merge = _ ++ _
+
+  /** The length of an array of so many numbers. Past the JVM's limit, the call is declined. */
+  def length(numbers: Long, what: => String): Int =
+    if (numbers <= Int.MaxValue - 16) numbers.toInt
+    else throw Obstacle.Declined(s"$what are too many for one array")
 }
 
 /** A sum over rows, as `Native.reduce` takes it. */
@@ -19,7 +44,11 @@ final case class Op(
     coefficients: Array[Double],
     shift: Array[Double]
 ) extends Work {
-  override def bytes: Long = 8L * cols * width
+  override def bytes: Long = 8L * cols * width * (statistic match {
+    case "gram" | "reweighted" | "mixture" => cols
+    case "label moments" => Op.Moments
+    case _ => 1
+  })
 
   override def run(table: Long, site: Site): Array[Double] =
     Native.reduce(table, site.slots, statistic, cols, width, coefficients, shift)
@@ -32,17 +61,4 @@ object Op {
 
   def moments(cols: Int, shift: Array[Double]): Op =
     Op("moments", cols, Moments, Array.emptyDoubleArray, shift)
-}
-
-private[rows] object Sums {
-
-  /** Into the first. */
-  def add(total: Array[Double], sums: Array[Double]): Array[Double] = {
-    var index = 0
-    while (index < total.length) {
-      total(index) += sums(index)
-      index += 1
-    }
-    total
-  }
 }

@@ -1,8 +1,9 @@
 package firesteel.spark.seam
 
-import java.lang.reflect.InvocationTargetException
+import java.lang.reflect.{Field, InvocationTargetException}
+import java.lang.reflect.Modifier.{isFinal, isStatic}
 
-/** The private methods that `owner` declares, on one of its instances. */
+/** The private members that `owner` declares, on one of its instances. */
 final class Private(owner: Class[_], instance: AnyRef) {
 
   /** Throws what the method throws, or a `NoSuchMethodError` where this Spark has no such method. */
@@ -16,5 +17,29 @@ final class Private(owner: Class[_], instance: AnyRef) {
       case thrown: InvocationTargetException => throw thrown.getCause
       case _: IllegalArgumentException => throw new NoSuchMethodError(s"$method takes other arguments")
     }
+  }
+
+  def field[T](name: String): T = withField(name)(_.get(instance).asInstanceOf[T])
+
+  /** Sets a field, final or not. */
+  def update(name: String, value: Any): Unit = withField(name)(_.set(instance, value))
+
+  /** Throws a `NoSuchFieldError` where this Spark has none of that name and type. */
+  private def withField[T](name: String)(use: Field => T): T =
+    try {
+      val field = owner.getDeclaredField(name)
+      field.setAccessible(true)
+      use(field)
+    } catch {
+      case _: NoSuchFieldException | _: IllegalArgumentException =>
+        throw new NoSuchFieldError(s"${owner.getName}.$name")
+    }
+
+  /** Does a constructor's work: sets every final field that `owner` declares, and fails if it has others. */
+  def construct(fields: Seq[(String, Any)]): Unit = {
+    val finals = owner.getDeclaredFields.filter(it => isFinal(it.getModifiers) && !isStatic(it.getModifiers))
+    for (unknown <- finals.map(_.getName).diff(fields.map(_._1)))
+      throw new NoSuchFieldError(s"${owner.getName}.$unknown is unknown")
+    fields.foreach { case (name, value) => update(name, value) }
   }
 }

@@ -1,5 +1,7 @@
 package firesteel.spark.seam
 
+import org.apache.spark.sql.Dataset
+
 /** A method of Spark that `hook` gets to answer first. If it returns null, the method's own body runs.
   *
   * Classes are given by name, since a class that is loaded too early is harder to patch.
@@ -31,5 +33,10 @@ final case class Seam(
 final class Invocation(values: Array[AnyRef], val stock: () => AnyRef) {
   def self[T]: T = values(0).asInstanceOf[T]
 
+  def arguments: Seq[AnyRef] = values.toSeq.tail
+
   def argument[T](index: Int): T = values(index + 1).asInstanceOf[T]
+
+  /** The first argument. */
+  def dataset: Dataset[Any] = argument(0)
 }

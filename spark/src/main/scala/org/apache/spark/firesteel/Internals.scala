@@ -52,6 +52,8 @@ object Internals {
 
   def classesInMetadata(label: StructField): Option[Int] = MetadataUtils.getNumClasses(label)
 
+  def featuresInMetadata(features: StructField): Option[Int] = MetadataUtils.getNumFeatures(features)
+
   /** Runs `body` with the training log that MLlib's private methods take. */
   def instrumented[T](body: AnyRef => T): T = Instrumentation.instrumented(body)
 }

@@ -1,12 +1,13 @@
-package firesteel.spark.ml
+package firesteel.spark.ml.linear
 
 import org.apache.spark.firesteel.Internals
 import org.apache.spark.ml.classification.{LogisticRegression, LogisticRegressionModel}
 import org.apache.spark.ml.linalg.{DenseMatrix, Matrix, SparseMatrix, Vector, Vectors}
 import org.apache.spark.sql.Dataset
 
-import firesteel.spark.{Adapter, Call, Log, Obstacle, Settings}
-import firesteel.spark.rows.ResidentRows
+import firesteel.spark.{Adapter, Call, Obstacle}
+import firesteel.spark.ml.{ColumnStats, Estimators}
+import firesteel.spark.rows.{Labels, ResidentRows, Work}
 import firesteel.spark.seam.{Invocation, Private}
 
 /** `LogisticRegression.train`. Spark's own code still makes the bounds, the start, the optimiser and
@@ -15,15 +16,12 @@ import firesteel.spark.seam.{Invocation, Private}
 object LogisticFit extends Adapter {
   override def run(invocation: Invocation, call: Call): AnyRef = {
     val estimator = invocation.self[LogisticRegression]
-    val dataset = invocation.argument[Dataset[_]](0)
-    val weight = estimator.get(estimator.weightCol).filter(_.nonEmpty)
-    ResidentRows.using(call, dataset, estimator.getFeaturesCol, estimator.getLabelCol, weight) { rows =>
+    val dataset = invocation.dataset
+    ResidentRows.using(call, Estimators.source(estimator, dataset, Labels.Classes)) { rows =>
       // Label metadata may yet add classes, but the cost of a pass is close enough.
       val classes = rows.labels.classWeights.size
       if (classes > 2) rows.expect("softmax", classes) else rows.expect("logistic", 1)
-      val stats = call.time("statistics")(ColumnStats.of(rows))
-      if (call.settings.precision == Settings.Float32) ColumnStats.checkFloat32(call, stats)
-      new LogisticFit(call, estimator, dataset, rows, stats).fit()
+      new LogisticFit(call, estimator, dataset, rows, ColumnStats.of(call, rows)).fit()
     }
   }
 }
@@ -53,29 +51,22 @@ private final class LogisticFit(
     if (estimator.get(estimator.thresholds).exists(_.length != classes)) {
       throw Obstacle.BadInput(s"the thresholds are not for $classes classes")
     }
-    if ((cols + 1L) * width > Int.MaxValue - 16)
-      throw Obstacle.Declined(s"$cols × $width coefficients are too many")
+    Work.length((cols + 1L) * width, s"$cols × $width coefficients"): Unit
 
     val hasOneLabel = classWeights.count(_ != 0) == 1
     if (hasOneLabel && hasIntercept && !isBounded) {
-      warn("every label is the same, so the model is just an infinite intercept")
+      call.warn("every label is the same, so the model is just an infinite intercept")
       modelOfOneLabel()
     } else {
       if (hasOneLabel && !hasIntercept)
-        warn("every label is the same and there is no intercept, so it may not converge")
-      if (
-        !hasIntercept && stats.mean.indices.exists(col => stats.deviation(col) == 0 && stats.mean(col) != 0)
-      ) {
-        warn("a constant column gets the coefficient 0, even without an intercept")
-      }
-      val (solution, history) = call.time("optimizer")(optimize())
+        call.warn("every label is the same and there is no intercept, so it may not converge")
+      if (!hasIntercept) LinearObjective.warnOfConstants(call, stats)
+      val Minimum(solution, history) = call.time("optimizer")(optimize())
       model(coefficients(solution), intercepts(solution), history)
     }
   }
 
-  private def warn(message: String): Unit = Log.warn(s"${call.operation}: $message")
-
-  private def optimize(): (Array[Double], Array[Double]) = {
+  private def optimize(): Minimum = {
     val deviation = stats.deviation
     val (lower, upper) = spark[(Array[Double], Array[Double])]("createBounds", classes, cols, deviation)
     val optimizer =
@@ -88,19 +79,18 @@ private final class LogisticFit(
       estimator.get(estimator.lowerBoundsOnIntercepts).forall(_.toArray.forall(_.isNegInfinity)) &&
       estimator.get(estimator.upperBoundsOnIntercepts).forall(_.toArray.forall(_.isPosInfinity))
     val strength = (1 - estimator.getElasticNetParam) * estimator.getRegParam
-    val ridge = LinearObjective.ridge(stats, strength, estimator.getStandardization)
-    val loss = if (isMultinomial) "softmax" else "logistic"
-    val objective = new LinearObjective(call, rows, stats, loss, width, isCentred, ridge)
-    val fast = Option.when(call.settings.solver == Settings.Fast) {
-      val lasso = LinearObjective.lasso(
-        stats,
-        estimator.getElasticNetParam * estimator.getRegParam,
-        estimator.getStandardization
-      )
-      val bounds = if (isBounded) (lower, upper) else (Array.emptyDoubleArray, Array.emptyDoubleArray)
-      objective.minimizeFast(start.toArray, lasso, bounds, estimator.getMaxIter, estimator.getTol)
-    }
-    fast.flatten.getOrElse(objective.minimize(optimizer, start.toArray))
+    val ridge = LinearObjective.ridge(deviation, strength, estimator.getStandardization)
+    val loss = Loss(if (isMultinomial) "softmax" else "logistic", width)
+    val objective = new LinearObjective(call, rows, stats, loss, isCentred, ridge)
+    val lasso = LinearObjective.lasso(
+      deviation,
+      estimator.getElasticNetParam * estimator.getRegParam,
+      estimator.getStandardization
+    )
+    val bounds = if (isBounded) (lower, upper) else (Array.emptyDoubleArray, Array.emptyDoubleArray)
+    objective
+      .minimizeFast(start.toArray, lasso, estimator.getMaxIter, estimator.getTol, bounds)
+      .getOrElse(objective.minimize(optimizer, start.toArray))
   }
 
   /** A softmax is the same if one number is added for all classes. Spark picks the solution with mean 0

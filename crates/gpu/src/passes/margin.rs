@@ -1,15 +1,15 @@
-//! The fused logistic pass over dense rows: dense_logistic.cl.
+//! The fused gradient of a loss of one margin over dense rows: dense_margin.cl.
 #![allow(unsafe_code)]
 
-use firesteel_core::{Precision, Result};
+use firesteel_core::{Loss, Precision, Result, SimpleLoss};
 
-use super::THREADS;
 use super::launches::Launches;
 use super::spans::{DeviceBlock, Shares, affordable};
+use super::{THREADS, loss_code};
 use crate::driver::Arg::{Long, Pointer};
 use crate::program::{Program, program};
 
-/// A kernel for rows of up to `lanes·spread` columns. dense_logistic.cl explains the fields.
+/// A kernel for rows of up to `lanes·spread` columns. dense_margin.cl explains the fields.
 struct Tiling {
     lanes: usize,
     spread: usize,
@@ -82,13 +82,14 @@ impl Tiling {
         THREADS / self.lanes * self.depth
     }
 
-    fn program(&self, precision: Precision, shifted: bool) -> Program {
+    fn program(&self, loss: Loss, precision: Precision, shifted: bool) -> Program {
         // Two stages of about √lanes additions each, as far as there are threads for the first.
         let adders = (1 << (self.lanes.ilog2() / 2)).min(THREADS / self.rows());
         program!(
-            "dense_logistic.cl",
+            "dense_margin.cl",
             THREADS,
             precision,
+            FS_LOSS = loss_code(loss),
             FS_LANES = self.lanes,
             FS_SPREAD = self.spread,
             FS_DEPTH = self.depth,
@@ -100,17 +101,20 @@ impl Tiling {
 }
 
 pub fn programs(precision: Precision) -> impl Iterator<Item = Program> {
-    tilings(precision)
-        .iter()
-        .flat_map(move |tiling| [false, true].map(|shifted| tiling.program(precision, shifted)))
+    let logistic = move |tiling: &Tiling| {
+        [false, true].map(|shifted| tiling.program(Loss::Logistic, precision, shifted))
+    };
+    let others =
+        SimpleLoss::ALL.map(|loss| tilings(precision)[9].program(Loss::Simple(loss), precision, true));
+    tilings(precision).iter().flat_map(logistic).chain(others)
 }
 
-pub fn plan(launches: &mut Launches<'_>, blocks: &[DeviceBlock]) -> Result<()> {
-    let (cols, length) = (launches.cols, launches.cols + 2);
+pub fn plan(launches: &mut Launches<'_>, blocks: &[DeviceBlock], loss: Loss) -> Result<()> {
+    let (cols, length) = (launches.cols, launches.statistic.result_len(launches.cols));
     let tilings = tilings(launches.precision);
     let tiling = &tilings[tilings.partition_point(|tiling| tiling.cols() < cols)];
     let kernel =
-        launches.kernel(&tiling.program(launches.precision, launches.is_shifted()), "dense_logistic")?;
+        launches.kernel(&tiling.program(loss, launches.precision, launches.is_shifted()), "dense_margin")?;
     let most = kernel.resident_groups.min(affordable(blocks, length));
     let shares = Shares::deal(launches, blocks, tiling.rows(), most)?;
     launches.merged(shares.count, 0, length, |launches, partials| {
@@ -122,7 +126,7 @@ pub fn plan(launches: &mut Launches<'_>, blocks: &[DeviceBlock]) -> Result<()> {
             launches.shift(),
             Pointer(partials),
         ];
-        // SAFETY: the tiling covers `cols`, and each group has one partial of `cols + 2` sums.
+        // SAFETY: the tiling covers `cols`, and each group has one partial of `length` sums.
         unsafe { launches.add(kernel, shares.count, &args) }
     })
 }

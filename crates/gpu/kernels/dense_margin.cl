@@ -1,5 +1,5 @@
-// The logistic gradient over dense rows, each read once: a tile waits in registers between its dot
-// products and its gradient, while the next tile is already on its way.
+// The gradient of a loss of one margin over dense rows, each read once: a tile waits in registers between
+// its dot products and its gradient, while the next tile is already on its way.
 //
 // FS_LANES threads share a row, with FS_SPREAD columns each. A thread holds FS_DEPTH rows.
 // FS_ADDERS threads add up the lanes' products of a row.
@@ -30,14 +30,14 @@ FS_FUNCTION void load_tile(Tile* tile, Span span, int first, int cols) {
 }
 
 FS_KERNEL_FITTING(FS_RESIDENT)
-dense_logistic(FS_SHARES, fs_long cols, Input coefficients, Nullable shift_address, Output partials) {
+dense_margin(FS_SHARES, fs_long cols, Input coefficients, Nullable shift_address, Output partials) {
   Input shifts = (Input)shift_address;
   FS_SHARED Real products[TILE * PITCH], halfway[FS_THREADS], residuals[TILE];
   FS_SHARED double scratch[FS_THREADS];
   const int lane = FS_THREAD % FS_LANES, slot = FS_THREAD / FS_LANES;
-  const Real intercept = coefficients[cols];
+  const double intercept = coefficients[cols];
   Real beta[FS_SPREAD], shift[FS_SPREAD];
-  double gradient[FS_SPREAD], residual_sum = 0, loss = 0;
+  double gradient[FS_SPREAD], residual_sum = 0, losses[3] = {0, 0, 0};
   FS_UNROLL for (int v = 0; v < FS_SPREAD; v++) {
     const int col = v * FS_LANES + lane;
     beta[v] = col < cols ? coefficients[col] : 0;
@@ -76,7 +76,7 @@ dense_logistic(FS_SHARES, fs_long cols, Input coefficients, Nullable shift_addre
       }
 #endif
       if (FS_THREAD < TILE) {
-        const double residual = logistic(margin + intercept, tile.label, tile.weight, &loss);
+        const double residual = residual_of(margin, intercept, tile.label, tile.weight, coefficients + cols + 1, losses);
         residuals[FS_THREAD] = residual;
         residual_sum += residual;
       }
@@ -91,15 +91,15 @@ dense_logistic(FS_SHARES, fs_long cols, Input coefficients, Nullable shift_addre
     }
   }
 
-  Output partial = partials + FS_GROUP * (cols + 2);
+  Output partial = partials + FS_GROUP * (cols + 1 + FS_LOSS_SUMS);
   FS_UNROLL for (int v = 0; v < FS_SPREAD; v++) {
     const double sum = sum_slots(gradient[v], FS_LANES, scratch);
     if (slot == 0 && v * FS_LANES + lane < cols) partial[v * FS_LANES + lane] = sum;
   }
   residual_sum = sum_lanes(residual_sum, FS_THREADS, scratch);
-  loss = sum_lanes(loss, FS_THREADS, scratch);
-  if (FS_THREAD == 0) {
-    partial[cols] = residual_sum;
-    partial[cols + 1] = loss;
+  if (FS_THREAD == 0) partial[cols] = residual_sum;
+  FS_UNROLL for (int k = 0; k < FS_LOSS_SUMS; k++) {
+    const double sum = sum_lanes(losses[k], FS_THREADS, scratch);
+    if (FS_THREAD == 0) partial[cols + 1 + k] = sum;
   }
 }

@@ -1,12 +1,13 @@
-package firesteel.spark.ml
+package firesteel.spark.ml.linear
 
 import firesteel.engine.{EngineException, Native, NativeLibrary}
 import firesteel.spark.{Call, Settings}
 import firesteel.spark.rows.{ResidentRows, Site, Work}
 
 /** What `spark.firesteel.solver=fast` minimises: `Problem` in crates/learn. Empty bounds are none. */
-private[ml] final case class Problem(
+private[linear] final case class Problem(
     loss: String,
+    parameters: Array[Double],
     width: Int,
     hasIntercept: Boolean,
     scale: Array[Double],
@@ -21,15 +22,21 @@ private[ml] final case class Problem(
 )
 
 /** Carries the rounds of the solver in crates/learn. */
-private[ml] object FastSolver {
+private[linear] object FastSolver {
 
-  /** The solution and the objective's history, or `None` where Spark's optimiser must run. */
+  /** Says so where `solver=fast` is asked for. */
+  def decline(call: Call, reason: String): Unit = if (call.settings.solver == Settings.Fast) {
+    call.note(s"Spark's optimiser ran in place of solver=fast: $reason")
+    call.solver = Settings.SparkSolver
+  }
+
+  /** `None` where Spark's optimiser must run. */
   def minimize(
       call: Call,
       rows: ResidentRows,
       problem: Problem,
       start: Array[Double]
-  ): Option[(Array[Double], Array[Double])] = {
+  ): Option[Minimum] = {
     val counts = Array(
       problem.width.toLong,
       rows.labels.rows,
@@ -40,8 +47,7 @@ private[ml] object FastSolver {
     val noise = if (call.settings.precision == Settings.Float32) Math.ulp(1f) / 2.0 else Math.ulp(1.0) / 2
     val define = definition(problem, counts, rows.labels.weightSum, noise)
     def declined(reason: String) = {
-      call.note(s"Spark's optimiser ran in place of solver=fast: $reason")
-      call.solver = Settings.SparkSolver
+      decline(call, reason)
       None
     }
     try {
@@ -62,15 +68,15 @@ private[ml] object FastSolver {
       rows: ResidentRows,
       problem: Problem,
       start: Array[Double]
-  ): (Array[Double], Array[Double]) = {
+  ): Minimum = {
     val method = Native.startSolver(rows.table, start)
     call.solver = s"${Settings.Fast} ($method)"
     if (method == "newton") rows.expect(s"${problem.loss} curvature", problem.width)
     Iterator.continually(Native.solverRequest(rows.table)).takeWhile(_ != null).foreach { request =>
       val step = Step(request, 8 * Native.solverReplyLength(rows.table).max(request.length.toLong))
-      Native.solverAbsorb(rows.table, call.time("passes")(rows.reduce(step)))
+      Native.solverAbsorb(rows.table, rows.reduce(step))
     }
-    (Native.solverPoint(rows.table), Native.solverHistory(rows.table))
+    Minimum(Native.solverPoint(rows.table), Native.solverHistory(rows.table))
   }
 
   private final case class Step(request: Array[Double], bytes: Long) extends Work {
@@ -90,6 +96,7 @@ private[ml] object FastSolver {
     Native.defineProblem(
       _,
       loss,
+      parameters,
       hasIntercept,
       counts,
       weight,

@@ -1,0 +1,90 @@
+package firesteel.spark.ml;
+
+import org.apache.spark.ml.Estimator;
+import org.apache.spark.ml.Model;
+import org.apache.spark.ml.classification.NaiveBayesModel;
+import org.apache.spark.ml.clustering.GaussianMixtureModel;
+import org.apache.spark.ml.clustering.KMeansModel;
+import org.apache.spark.ml.feature.PCAModel;
+import org.apache.spark.ml.linalg.DenseMatrix;
+import org.apache.spark.ml.linalg.DenseVector;
+import org.apache.spark.ml.linalg.Matrix;
+import org.apache.spark.ml.linalg.Vector;
+import org.apache.spark.ml.param.ParamMap;
+import org.apache.spark.ml.regression.AFTSurvivalRegressionModel;
+import org.apache.spark.ml.regression.GeneralizedLinearRegressionModel;
+import org.apache.spark.ml.regression.LinearRegressionModel;
+import org.apache.spark.ml.regression.LinearRegressionTrainingSummary;
+import org.apache.spark.ml.stat.distribution.MultivariateGaussian;
+import org.apache.spark.mllib.stat.correlation.PearsonCorrelation;
+import org.apache.spark.sql.Dataset;
+import scala.Option;
+
+/** Builds Spark's models. What this takes is private to Spark's packages in Scala, and public in Java. */
+public final class SparkModels {
+  private SparkModels() {}
+
+  /** Gives the model its parent and the params, which a summary reads. */
+  private static <M extends Model<M>> M of(Estimator<M> estimator, M model) {
+    return estimator.copyValues(model.setParent(estimator), ParamMap.empty());
+  }
+
+  public static LinearRegressionModel linear(
+      Estimator<LinearRegressionModel> estimator, Vector coefficients, double intercept, double scale) {
+    return of(estimator, new LinearRegressionModel(estimator.uid(), coefficients, intercept, scale));
+  }
+
+  public static void attach(LinearRegressionModel model, LinearRegressionTrainingSummary summary) {
+    model.setSummary(Option.apply(summary));
+  }
+
+  public static GeneralizedLinearRegressionModel generalized(
+      Estimator<GeneralizedLinearRegressionModel> estimator,
+      Dataset<?> dataset,
+      Vector coefficients,
+      double intercept,
+      double[] inverseDiagonal,
+      int iterations) {
+    var model = of(estimator, new GeneralizedLinearRegressionModel(estimator.uid(), coefficients, intercept));
+    model.createSummary(dataset, inverseDiagonal, iterations);
+    return model;
+  }
+
+  public static AFTSurvivalRegressionModel survival(
+      String uid, Vector coefficients, double intercept, double scale) {
+    return new AFTSurvivalRegressionModel(uid, coefficients, intercept, scale);
+  }
+
+  /** The labels are for the RDD API, and may be null. */
+  public static NaiveBayesModel bayes(String uid, Vector pi, Matrix theta, Matrix sigma, double[] labels) {
+    return new NaiveBayesModel(uid, pi, theta, sigma).setOldLabels(labels);
+  }
+
+  public static KMeansModel kMeans(
+      Estimator<KMeansModel> estimator, Dataset<?> dataset, org.apache.spark.mllib.clustering.KMeansModel core) {
+    var model = of(estimator, new KMeansModel(estimator.uid(), core));
+    model.createSummary(model.transform(dataset), core.numIter(), core.trainingCost());
+    return model;
+  }
+
+  public static GaussianMixtureModel mixture(
+      Estimator<GaussianMixtureModel> estimator,
+      Dataset<?> dataset,
+      double[] weights,
+      MultivariateGaussian[] gaussians,
+      double logLikelihood,
+      int iterations) {
+    var model = of(estimator, new GaussianMixtureModel(estimator.uid(), weights, gaussians));
+    model.createSummary(model.transform(dataset), logLikelihood, iterations);
+    return model;
+  }
+
+  public static PCAModel pca(Estimator<PCAModel> estimator, DenseMatrix components, DenseVector shares) {
+    return of(estimator, new PCAModel(estimator.uid(), components, shares));
+  }
+
+  public static org.apache.spark.mllib.linalg.Matrix correlation(
+      org.apache.spark.mllib.linalg.Matrix covariance) {
+    return PearsonCorrelation.computeCorrelationMatrixFromCovariance(covariance);
+  }
+}

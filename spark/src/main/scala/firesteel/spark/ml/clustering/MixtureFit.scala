@@ -1,0 +1,117 @@
+package firesteel.spark.ml.clustering
+
+import org.apache.spark.ml.clustering.GaussianMixture
+import org.apache.spark.ml.linalg.{DenseMatrix, Vectors}
+import org.apache.spark.ml.stat.distribution.MultivariateGaussian
+
+import firesteel.engine.Native
+import firesteel.spark.{Adapter, Call, Obstacle, Settings}
+import firesteel.spark.ml.{ColumnStats, Estimators, SparkModels}
+import firesteel.spark.rows.{Op, ResidentRows, Source, Work}
+import firesteel.spark.seam.Invocation
+
+/** `GaussianMixture.fit`: expectation and maximisation, in one round for each iteration. */
+object MixtureFit extends Adapter {
+  private val SamplesEach = 5
+
+  override def run(invocation: Invocation, call: Call): AnyRef = {
+    val (estimator, dataset) = (invocation.self[GaussianMixture], invocation.dataset)
+    estimator.transformSchema(dataset.schema): Unit
+    val source = Source.unlabelled(dataset, estimator.getFeaturesCol, Estimators.weightOf(estimator))
+    ResidentRows.using(call, source) { rows =>
+      val (k, side) = (estimator.getK, rows.cols + 1L)
+      Estimators.checkWidth(estimator, dataset, rows.cols)
+      Work.length(
+        BigInt(side * side + 2).*(k).min(Long.MaxValue).toLong,
+        s"$k covariances of ${rows.cols} columns"
+      ): Unit
+      rows.expect("mixture", k)
+      // For what it says of float32.
+      if (call.settings.precision == Settings.Float32) ColumnStats.of(call, rows): Unit
+
+      val samples = Sample.take(rows, withReplacement = true, k * SamplesEach, estimator.getSeed)
+      var components = samples.grouped(SamplesEach).map(Component.of(_, samples.map(_.weight).sum)).toVector
+      var (iterations, likelihood, previous) = (0, Double.MinValue, 0.0)
+      while (iterations < estimator.getMaxIter && math.abs(likelihood - previous) > estimator.getTol) {
+        val step = call.time("optimizer")(new Expectation(rows, components))
+        components = call.time("optimizer")(step.maximized)
+        previous = likelihood
+        likelihood = step.likelihood
+        iterations += 1
+      }
+      val sizes = call.time("optimizer")(new Expectation(rows, components)).sizes
+      call.time("model") {
+        val (weights, gaussians) = (components.map(_.weight).toArray, components.map(_.gaussian).toArray)
+        val model = SparkModels.mixture(estimator, dataset, weights, gaussians, likelihood, iterations)
+        KMeansFit.setSizes(model.summary, sizes)
+        model
+      }
+    }
+  }
+}
+
+private final case class Component(weight: Double, mean: Array[Double], covariance: Array[Double]) {
+  private val cols = mean.length
+  if (!(mean.forall(java.lang.Double.isFinite) && covariance.forall(java.lang.Double.isFinite)))
+    throw Obstacle.BadInput("a component has no weight, or rows that are not finite")
+
+  def gaussian: MultivariateGaussian =
+    new MultivariateGaussian(Vectors.dense(mean), new DenseMatrix(cols, cols, covariance))
+
+  /** As `Statistic::Mixture` takes them. Like Spark, it leaves the smallest eigenvalues out of the inverse and the
+    * determinant, but not out of the power of 2π.
+    */
+  def coefficients: Array[Double] = {
+    val (values, root) = Estimators.onDriver(Native.eigen(covariance, cols)).splitAt(cols)
+    val floor = Math.ulp(1.0) * values.max * cols
+    for (row <- 0 until cols) {
+      val scale = if (values(row) > floor) math.sqrt(1 / values(row)) else 0
+      for (col <- 0 until cols) root(row * cols + col) *= scale
+    }
+    val logDeterminant = values.filter(_ > floor).map(math.log).sum
+    Array.concat(mean, root, Array(-0.5 * (cols * math.log(2 * math.Pi) + logDeterminant), weight))
+  }
+}
+
+private object Component {
+
+  /** The samples' share of all weight, their mean, and their variances. */
+  def of(samples: Array[Sample], totalWeight: Double): Component = {
+    val (cols, weight) = (samples.head.values.length, samples.map(_.weight).sum)
+    def average(col: Int)(term: Double => Double) =
+      samples.map(own => own.weight * term(own.values(col))).sum / weight
+    val origin = samples.maxBy(_.weight).values
+    val mean = Array.tabulate(cols)(col => origin(col) + average(col)(_ - origin(col)))
+    val covariance = new Array[Double](cols * cols)
+    for (col <- 0 until cols)
+      covariance(col * (cols + 1)) = average(col)(x => (x - mean(col)) * (x - mean(col)))
+    Component(weight / totalWeight, mean, covariance)
+  }
+}
+
+/** Each component's share of the rows, as moments around its old mean. */
+private final class Expectation(rows: ResidentRows, components: Vector[Component]) {
+  private val (cols, side, count) = (rows.cols, rows.cols + 1, components.size)
+  private val sums =
+    rows.reduce(Op("mixture", cols, count, Array.concat(components.map(_.coefficients): _*), Array.empty))
+
+  private def sum(k: Int, row: Int, col: Int) = sums((k * side + row.max(col)) * side + row.min(col))
+
+  val likelihood: Double = sums.last
+  if (!sums.forall(java.lang.Double.isFinite)) throw ColumnStats.notFinite("a feature")
+
+  /** The rows that each component would predict. */
+  def sizes: Seq[Long] = sums.slice(count * side * side, sums.length - 1).toSeq.map(_.toLong)
+
+  def maximized: Vector[Component] = {
+    val total = components.indices.map(sum(_, cols, cols)).sum
+    components.zipWithIndex.map { case (old, k) =>
+      val weight = sum(k, cols, cols)
+      val move = Array.tabulate(cols)(sum(k, cols, _) / weight)
+      val covariance = Array.tabulate(cols * cols) { at =>
+        sum(k, at / cols, at % cols) / weight - move(at / cols) * move(at % cols)
+      }
+      Component(weight / total, old.mean.lazyZip(move).map(_ + _), covariance)
+    }
+  }
+}

@@ -1,0 +1,82 @@
+package firesteel.spark.ml.clustering
+
+import org.apache.spark.mllib.linalg.Vectors
+
+import firesteel.spark.{Call, Obstacle}
+import firesteel.spark.ml.{ColumnStats, Shift}
+import firesteel.spark.rows.{Groups, Op, ResidentRows}
+
+/** The rows under a distance measure, "euclidean" or "cosine". Between rows of length 1, the engine's squared
+  * distance is twice the cosine distance.
+  */
+private[clustering] final class Space(call: Call, val rows: ResidentRows, measure: String) {
+  val isCosine: Boolean = measure == "cosine"
+  private val cols = rows.cols
+
+  /** Moves the origin to the rows, so that ‖x‖² − 2x·c + ‖c‖² keeps its digits. It moves by a multiple of a power
+    * of two near σ, which leaves whole numbers exact, and so their ties.
+    */
+  private val shift = new Shift(
+    if (isCosine) new Array(cols)
+    else {
+      val stats = ColumnStats.of(call, rows)
+      // Rows of weight zero have distances too, and must store every column that is shifted.
+      val canShift = rows.labels.positiveRows == rows.labels.rows || rows.entries == rows.labels.rows * cols
+      Array.tabulate(cols) { col =>
+        val (mean, deviation) = (stats.mean(col), stats.deviation(col))
+        val step = math.scalb(1.0, math.getExponent(deviation))
+        if (!canShift || !stats.isFull(col) || math.abs(mean) <= deviation) 0.0
+        else if (deviation == 0) mean
+        else math.rint(mean / step) * step
+      }
+    }
+  )
+
+  def unit(vector: Array[Double]): Array[Double] = {
+    val length = Vectors.norm(Vectors.dense(vector), 2)
+    if (!(length > 0)) throw undefined
+    vector.map(_ * (1 / length))
+  }
+
+  /** To find each row's nearest centre. */
+  def nearest(centres: Seq[Array[Double]]): Op = {
+    Groups.checkSize(centres.size, cols)
+    val coefficients = new Array[Double](centres.size * (cols + 1))
+    for ((centre, k) <- centres.iterator.map(own => if (isCosine) unit(own) else own).zipWithIndex) {
+      var (col, norm) = (0, 0.0)
+      while (col < cols) {
+        val moved = centre(col) - shift(col)
+        coefficients(k * cols + col) = moved
+        norm += moved * moved
+        col += 1
+      }
+      coefficients(centres.size * cols + k) = norm
+    }
+    Op(measure, cols, centres.size, coefficients, shift.ifAny)
+  }
+
+  /** One round. Also the weighted cost. */
+  def assign(centres: Seq[Array[Double]]): (Groups, Double) = {
+    val groups = Groups.sum(rows, measure, centres.size, shift = shift.ifAny)(nearest(centres).coefficients)
+    (groups, checked(centres.indices.map(groups.tally(_, 0)).sum) / (if (isCosine) 2 else 1))
+  }
+
+  def checked(cost: Double): Double = if (java.lang.Double.isFinite(cost)) cost else throw undefined
+
+  /** Of a group that has weight. */
+  def centroid(groups: Groups, k: Int): Array[Double] = {
+    val (mean, share) = (new Array[Double](cols), 1 / groups.weight(k))
+    for (col <- 0 until cols) mean(col) = shift(col) + groups(k, 0, col) * share
+    if (isCosine) unit(mean) else mean
+  }
+
+  def areWithin(tolerance: Double, old: Array[Double], moved: Array[Double]): Boolean = {
+    val (from, to) = (Vectors.dense(old), Vectors.dense(moved))
+    if (isCosine) 1 - from.dot(to) / Vectors.norm(from, 2) <= tolerance
+    else Vectors.sqdist(from, to) <= tolerance * tolerance
+  }
+
+  private def undefined = Obstacle.BadInput(
+    if (isCosine) "a vector has no direction, or is not finite" else "a distance is not finite"
+  )
+}

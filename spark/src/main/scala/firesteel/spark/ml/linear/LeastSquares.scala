@@ -1,0 +1,114 @@
+package firesteel.spark.ml.linear
+
+import breeze.linalg.{DenseMatrix, DenseVector}
+import breeze.optimize.{LBFGS, OWLQN}
+
+import firesteel.engine.Native
+import firesteel.spark.{Call, Obstacle}
+import firesteel.spark.ml.{Estimators, Scatter}
+
+/** @param inverseDiagonal of XᵀWX and its ridge, for standard errors. A single 0 stands for none. */
+private[linear] final case class Line(
+    slopes: Array[Double],
+    intercept: Double,
+    inverseDiagonal: Array[Double] = Array(0.0),
+    history: Array[Double] = Array(0.0)
+)
+
+/** Spark's `WeightedLeastSquares`, on centred moments. It works in units of the population deviations σⱼ of the
+  * features and σ of the label, on uⱼ = βⱼ·σⱼ/σ.
+  *
+  * @param scalesFeatures whether the penalty is on u, and not on u/σⱼ
+  * @param scalesLabel whether the ridge is divided by σ, as the L1 penalty always is
+  */
+private[linear] final case class LeastSquares(
+    hasIntercept: Boolean,
+    penalty: Double,
+    scalesFeatures: Boolean,
+    scalesLabel: Boolean,
+    lassoShare: Double = 0,
+    maxIterations: Int = 100,
+    tolerance: Double = 1e-6
+) {
+  def solve(call: Call, scatter: Scatter): Line = call.time("optimizer") {
+    val isConstant = scatter.labelSpread == 0
+    if (isConstant && (hasIntercept || scatter.labelMean == 0)) {
+      call.warn(LeastSquares.ConstantLabel)
+      Line(new Array(scatter.cols), scatter.labelMean)
+    } else if (isConstant && penalty > 0 && scalesLabel) throw LeastSquares.Unscalable
+    else new Standardized(call, scatter).solve()
+  }
+
+  private final class Standardized(call: Call, scatter: Scatter) {
+    private val (cols, weight) = (scatter.cols, scatter.weight)
+    private val deviation = Array.tabulate(cols)(col => math.sqrt(scatter.spread(col * (cols + 1)) / weight))
+    private val scale = deviation.map(own => if (own == 0) 0.0 else 1 / own)
+    private val unit =
+      if (scatter.labelSpread > 0) math.sqrt(scatter.labelSpread / weight) else math.abs(scatter.labelMean)
+    private val means = Array.tabulate(cols)(col => scatter.mean(col) * scale(col))
+    private val withLabel = Array.tabulate(cols)(col => scatter.withLabel(col) / weight * scale(col) / unit)
+    private val labelMean = scatter.labelMean / unit
+
+    /** With the ridge. */
+    private val covariance = {
+      val strength = (1 - lassoShare) * penalty / (if (scalesLabel) unit else 1)
+      val (ridge, values) = (LinearObjective.ridge(deviation, strength, scalesFeatures), scatter.spread)
+      for (row <- 0 until cols) {
+        for (col <- 0 until cols)
+          values(row * cols + col) = values(row * cols + col) / weight * scale(row) * scale(col)
+        values(row * (cols + 1)) += ridge(row)
+      }
+      values
+    }
+
+    def solve(): Line =
+      if (lassoShare != 0 && penalty != 0) {
+        val lasso = LinearObjective.lasso(deviation, lassoShare * penalty / unit, scalesFeatures)
+        iterate(
+          new OWLQN[Int, DenseVector[Double]](maxIterations, LinearObjective.Corrections, lasso(_), tolerance)
+        )
+      } else
+        Estimators.onDriver(Native.solveNormal(covariance, means, withLabel, labelMean, hasIntercept)) match {
+          case null =>
+            call.warn(
+              "the features depend on each other, so L-BFGS finds a solution, without standard errors"
+            )
+            iterate(new LBFGS[DenseVector[Double]](maxIterations, LinearObjective.Corrections, tolerance))
+          case solved =>
+            val (solution, inverse) = solved.splitAt(solved.length / 2)
+            val diagonal = Array.tabulate(inverse.length) { at =>
+              inverse(at) / (if (at == cols) weight else weight * deviation(at) * deviation(at))
+            }
+            val intercept = if (hasIntercept) solution.last * unit else 0.0
+            Line(LinearObjective.slopes(deviation, solution, unit), intercept, diagonal)
+        }
+
+    /** Spark keeps the intercept at its best value throughout, so its iterates are those of the slopes alone. */
+    private def iterate(optimizer: LinearObjective.Optimizer): Line = {
+      val (matrix, m, c) =
+        (new DenseMatrix(cols, cols, covariance), DenseVector(means), DenseVector(withLabel))
+      val variance = if (scatter.labelSpread > 0) 1.0 else 0.0
+      val found = LinearObjective.iterate(optimizer, new Array(cols)) { point =>
+        val u = DenseVector(point)
+        val (slope, bias) = (matrix * u - c, if (hasIntercept) 0.0 else m.dot(u) - labelMean)
+        ((variance + u.dot(slope - c) + bias * bias) / 2, (slope + m * bias).toArray)
+      }
+      val intercept = if (hasIntercept) (labelMean - m.dot(DenseVector(found.point))) * unit else 0.0
+      Line(LinearObjective.slopes(deviation, found.point, unit), intercept, history = found.history)
+    }
+  }
+}
+
+private[linear] object LeastSquares {
+
+  /** Beyond them, Spark has no normal solver. */
+  val MostColumns: Int = 4096
+
+  val ConstantLabel: String = "every label is the same, so the model is just an intercept"
+
+  val Unscalable: Obstacle = Obstacle.BadInput("a constant label cannot be scaled for a penalty")
+
+  def checkWidth(cols: Int): Unit =
+    if (cols > MostColumns)
+      throw Obstacle.BadInput(s"the normal equations take $MostColumns features, not $cols")
+}

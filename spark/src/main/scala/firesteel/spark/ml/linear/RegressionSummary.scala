@@ -1,0 +1,77 @@
+package firesteel.spark.ml.linear
+
+import org.apache.spark.ml.regression.{
+  LinearRegressionModel,
+  LinearRegressionSummary,
+  LinearRegressionTrainingSummary
+}
+import org.apache.spark.sql.Dataset
+import org.objenesis.ObjenesisStd
+
+import firesteel.spark.Call
+import firesteel.spark.ml.{ColumnStats, SparkModels}
+import firesteel.spark.rows.{Op, ResidentRows}
+import firesteel.spark.seam.Private
+
+/** Spark's summary of a linear regression, with metrics from one round. Its constructor would scan the data
+  * for them, so the fields are set without it.
+  */
+private[linear] object RegressionSummary {
+
+  /** @param estimates the slopes and the intercept, where they may have standard errors */
+  def attach(
+      call: Call,
+      model: LinearRegressionModel,
+      dataset: Dataset[_],
+      rows: ResidentRows,
+      stats: ColumnStats,
+      line: Line,
+      estimates: Array[Double]
+  ): Unit = {
+    val (cols, labels, shift) = (rows.cols, rows.labels, stats.shift(100, call.settings))
+    // With the mean label off both sides, the margins are the predictions' distances from it.
+    val coefficients = shift.margins(line.slopes, line.intercept - labels.mean) ++ Array(labels.mean, 1)
+    val sums = rows.reduce(Op("squared", cols, 1, coefficients, shift.ifAny))
+    val (squared, absolute, explained) = (2 * sums(cols + 1), sums(cols + 2), sums(cols + 3))
+    val (weight, count) = (labels.weightSum, labels.positiveRows)
+    val (total, intercepts) =
+      if (model.getFitIntercept) (labels.variance(labels.spread) * (weight - 1), 1)
+      else (labels.spread + weight * labels.mean * labels.mean, 0)
+    val (r2, freedom) = (1 - squared / total, count - cols - intercepts)
+
+    val (scorer, predictionCol) = new Private(classOf[LinearRegressionModel], model)
+      .apply[(LinearRegressionModel, String)]("findSummaryModelAndPredictionCol")
+    val summary = new ObjenesisStd().newInstance(classOf[LinearRegressionTrainingSummary])
+    val inBoth = Seq(
+      "weightCol" -> model.get(model.weightCol).getOrElse(""),
+      "numFeatures" -> cols,
+      "fitIntercept" -> model.getFitIntercept
+    )
+    new Private(classOf[LinearRegressionTrainingSummary], summary)
+      .construct(
+        inBoth ++ Seq("objectiveHistory" -> line.history, "totalIterations" -> (line.history.length - 1))
+      )
+    new Private(classOf[LinearRegressionSummary], summary).construct(
+      inBoth ++ Seq(
+        "predictions" -> scorer.transform(dataset),
+        "predictionCol" -> predictionCol,
+        "labelCol" -> model.getLabelCol,
+        "featuresCol" -> model.getFeaturesCol,
+        "diagInvAtWA" -> line.inverseDiagonal,
+        "coefficientArray" -> estimates,
+        "metrics" -> null,
+        "explainedVariance" -> explained / weight,
+        "meanAbsoluteError" -> absolute / weight,
+        "meanSquaredError" -> squared / weight,
+        "rootMeanSquaredError" -> math.sqrt(squared / weight),
+        "r2" -> r2,
+        "r2adj" -> (1 - (1 - r2) * (count - intercepts) / freedom),
+        "degreesOfFreedom" -> freedom,
+        // The first of its lazy values, and the only one that reads `metrics`.
+        "numInstances" -> count,
+        "bitmap$0" -> 1.toByte
+      )
+    )
+    SparkModels.attach(model, summary)
+  }
+}

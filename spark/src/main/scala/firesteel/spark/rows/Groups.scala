@@ -1,0 +1,36 @@
+package firesteel.spark.rows
+
+/** The result of a `Grouping` of crates/core: planes of sums for each group, and then its tallies. */
+final class Groups private (sums: Array[Double], count: Int, planes: Int, cols: Int) {
+  def apply(group: Int, plane: Int, col: Int): Double = sums((group * planes + plane) * cols + col)
+
+  def weight(group: Int): Double = after(group, 0)
+
+  def rows(group: Int): Long = after(group, 1).toLong
+
+  /** One of the grouping's own two. */
+  def tally(group: Int, index: Int): Double = after(group, 2 + index)
+
+  private def after(group: Int, index: Int): Double = sums(
+    count * planes * cols + group * Groups.Tallies + index
+  )
+}
+
+object Groups {
+  private val Tallies = 4
+
+  def checkSize(count: Int, cols: Int, planes: Int = 1): Unit =
+    Work.length((planes.toLong * cols + Tallies) * count, s"$count groups of $cols columns"): Unit
+
+  /** One round. */
+  def sum(
+      rows: ResidentRows,
+      statistic: String,
+      count: Int,
+      planes: Int = 1,
+      shift: Array[Double] = Array.emptyDoubleArray
+  )(coefficients: => Array[Double]): Groups = {
+    checkSize(count, rows.cols, planes)
+    new Groups(rows.reduce(Op(statistic, rows.cols, count, coefficients, shift)), count, planes, rows.cols)
+  }
+}

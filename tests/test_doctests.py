@@ -1,0 +1,57 @@
+"""PySpark's own examples for the classes that run on the engine."""
+
+import doctest
+import os
+import sys
+
+import pytest
+from pyspark.ml import classification, clustering, feature, regression, stat
+from pyspark.mllib import classification as old_classification
+from pyspark.mllib import clustering as old_clustering
+from pyspark.mllib import feature as old_feature
+from pyspark.mllib.linalg import Matrices, distributed
+from pyspark.mllib.stat import Statistics
+
+import firesteel
+from parity import slow
+from support import settings
+
+DOCUMENTED = [
+    classification.LinearSVC,
+    classification.NaiveBayes,
+    regression.LinearRegression,
+    regression.GeneralizedLinearRegression,
+    regression.AFTSurvivalRegression,
+    clustering.KMeans,
+    clustering.GaussianMixture,
+    feature.PCA,
+    stat.Correlation.corr,
+    old_classification.LogisticRegressionModel,
+    old_classification.LogisticRegressionWithLBFGS.train,
+    old_classification.NaiveBayesModel,
+    old_clustering.KMeansModel,
+    old_feature.PCA,
+    Statistics.corr,
+    distributed.RowMatrix.computeGramianMatrix,
+    distributed.RowMatrix.computeCovariance,
+    distributed.RowMatrix.computePrincipalComponents,
+    distributed.RowMatrix.computeSVD,
+    distributed.IndexedRowMatrix.computeGramianMatrix,
+    distributed.IndexedRowMatrix.computeSVD,
+]
+
+
+@pytest.mark.parametrize(
+    "owner", [classification.LogisticRegression, *map(slow, DOCUMENTED)], ids=lambda owner: owner.__qualname__
+)
+def test_the_doctest_of_pyspark(spark, backend, tmp_path, owner):
+    # Some read a file of Spark's by a relative path.
+    text = owner.__doc__.replace('"data/mllib/', f'"{os.environ["SPARK_HOME"]}/data/mllib/')
+    given = {"spark": spark, "sc": spark.sparkContext, "temp_path": str(tmp_path), "Matrices": Matrices}
+    names = vars(sys.modules[owner.__module__]) | given
+    test = doctest.DocTestParser().get_doctest(text, names, owner.__qualname__, None, None)
+    before = len(firesteel.report(spark))
+    with settings(spark, backend=backend):
+        runner = doctest.DocTestRunner(verbose=False, optionflags=doctest.ELLIPSIS)
+        assert runner.run(test).failed == 0
+    assert {record["backend"] for record in firesteel.report(spark)[before:]} == {backend}
