@@ -42,11 +42,13 @@ conformance: .venv/installed
 
 benchmark: .venv/installed target/benchmarks/Data.class
 	.venv/bin/python benchmarks/fits.py --backend $(BACKEND)
+	.venv/bin/python benchmarks/models.py --backend $(BACKEND)
 
 benchmark-passes: .venv/tools
 	cargo build --release --locked --package firesteel-benchmark-door
 	.venv/bin/python benchmarks/passes.py --backend $(BACKEND)
 	.venv/bin/python benchmarks/variants.py --backend $(BACKEND)
+	.venv/bin/python benchmarks/steps.py --backend $(BACKEND)
 
 benchmark-memory: .venv/installed target/benchmarks/Data.class
 	.venv/bin/python benchmarks/memory.py --backend $(BACKEND)

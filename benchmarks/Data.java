@@ -1,7 +1,9 @@
+import java.io.*;
 import java.util.Arrays;
 import java.util.Random;
 import java.util.SplittableRandom;
 import org.apache.spark.ml.linalg.SQLDataTypes;
+import org.apache.spark.ml.linalg.Vector;
 import org.apache.spark.ml.linalg.Vectors;
 import org.apache.spark.sql.*;
 import org.apache.spark.sql.catalyst.expressions.UnsafeRow;
@@ -12,21 +14,23 @@ import org.apache.spark.unsafe.Platform;
 /** The rows of fits.py, made in the JVM since Python would take minutes, and the scan that is their floor. */
 public final class Data {
   /** Labels are drawn from a seeded linear model. `entries` is 0 for dense rows, and `topics` 0 for independent sparse columns. */
-  public static Dataset<Row> frame(SparkSession spark, long rows, int cols, int classes, int entries, int topics, int partitions) {
+  public static Dataset<Row> frame(SparkSession spark, long rows, int cols, int classes, int entries, int topics, String labels, int partitions) {
     StructType schema = new StructType().add("features", SQLDataTypes.VectorType()).add("label", "double");
-    MapFunction<Long, Row> draw = new Draw(cols, classes, entries, topics);
+    MapFunction<Long, Row> draw = new Draw(cols, classes, entries, topics, labels);
     return spark.range(0, rows, 1, partitions).map(draw, Encoders.row(schema));
   }
 
   private static final class Draw implements MapFunction<Long, Row> {
     private final int cols, classes, entries, topics;
+    private final String labels;
     private transient double[] model;
 
-    Draw(int cols, int classes, int entries, int topics) {
+    Draw(int cols, int classes, int entries, int topics, String labels) {
       this.cols = cols;
       this.classes = classes;
       this.entries = entries;
       this.topics = topics;
+      this.labels = labels;
     }
 
     @Override
@@ -46,19 +50,31 @@ public final class Data {
         values[at] = kept * values[at - 1] + Math.sqrt(1 - kept * kept) * random.nextGaussian();
       }
       if (topics > 0) Arrays.fill(values, 1);
-      // The largest of the margins plus Gumbel noise is a draw from their softmax.
+      if (labels.equals("frequencies")) Arrays.setAll(values, at -> Math.abs(values[at]));
       double label = 0, best = Double.NEGATIVE_INFINITY;
-      for (int k = 0; k < classes; k++) {
-        double score = -Math.log(random.nextExponential());
-        for (int at = 0; at < values.length; at++) {
-          score += values[at] * model[k * cols + (indices == null ? at : indices[at])];
-        }
-        if (score > best) {
-          best = score;
-          label = k;
+      if (labels.equals("reals")) {
+        label = margin(0, indices, values) + random.nextGaussian();
+      } else if (labels.equals("counts")) {
+        // The arrivals of a Poisson process.
+        double end = Math.exp(margin(0, indices, values) / 2);
+        for (double time = random.nextExponential(); time < end; time += random.nextExponential()) label++;
+      } else {
+        // The largest of the margins plus Gumbel noise is a draw from their softmax.
+        for (int k = 0; k < classes; k++) {
+          double score = margin(k, indices, values) - Math.log(random.nextExponential());
+          if (score > best) {
+            best = score;
+            label = k;
+          }
         }
       }
       return RowFactory.create(indices == null ? Vectors.dense(values) : Vectors.sparse(cols, indices, values), label);
+    }
+
+    private double margin(int k, int[] indices, double[] values) {
+      double sum = 0;
+      for (int at = 0; at < values.length; at++) sum += values[at] * model[k * cols + (indices == null ? at : indices[at])];
+      return sum;
     }
 
     /**
@@ -71,6 +87,17 @@ public final class Data {
           .mapToLong(u -> (long) Math.pow(cols, u) + (topics > 0 && random.nextBoolean() ? ownStart : 0))
           .mapToInt(rank -> (int) (rank * 2_654_435_761L % cols))
           .distinct().limit(entries).sorted().toArray();
+    }
+  }
+
+  /** For NumPy: each row's features and then its label, as big-endian doubles. */
+  public static void save(Dataset<Row> frame, String file) throws IOException {
+    try (var out = new DataOutputStream(new BufferedOutputStream(new FileOutputStream(file)))) {
+      for (var rows = frame.toLocalIterator(); rows.hasNext(); ) {
+        Row row = rows.next();
+        for (double value : row.<Vector>getAs(0).toArray()) out.writeDouble(value);
+        out.writeDouble(row.getDouble(1));
+      }
     }
   }
 

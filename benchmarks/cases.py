@@ -14,11 +14,14 @@ class Case:
     """Per row, if sparse."""
     topics: int = 0
     """With topics, sparse rows are sets of words: ones, in columns that occur together."""
+    labels: str = "classes"
+    """Or "reals", or Poisson "counts". With "frequencies" they are classes, and no feature is negative."""
 
     def __str__(self) -> str:
         sparse = f", {self.entries} a row" if self.entries else ""
         words = f" from {self.topics} topics" if self.topics else ""
-        return f"{self.rows:,} x {self.cols:,}{sparse}{words}, {self.classes} classes"
+        labels = f"{self.classes} classes" if self.classes > 1 else self.labels
+        return f"{self.rows:,} x {self.cols:,}{sparse}{words}, {labels}"
 
     @property
     def own_bytes(self) -> int:

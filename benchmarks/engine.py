@@ -29,8 +29,7 @@ class EngineRows:
     ) -> None:
         self._door = ctypes.CDLL(str(LIBRARY))
         self._door.load.restype = ctypes.c_void_p
-        self._door.gradient.restype = ctypes.c_double
-        self._door.curvature.restype = ctypes.c_double
+        self._door.sum.restype = ctypes.c_double
         self._door.bytes_to_device.restype = ctypes.c_size_t
         self._door.release.restype = ctypes.c_size_t
         dense = isinstance(x, np.ndarray)
@@ -41,16 +40,22 @@ class EngineRows:
         table = self._door.load(
             backend.encode(), ctypes.c_bool(float32), *sizes, *map(_address, arrays), _address(labels)
         )
-        self._table = ctypes.c_void_p(table)
+        self._table, self._cols = ctypes.c_void_p(table), x.shape[1]
+
+    def sum(self, statistic: str, width: int, coefficients: Doubles, result: Doubles) -> float:
+        """One pass, which fills `result`. Returns the seconds spent in kernels."""
+        sizes = map(ctypes.c_size_t, (self._cols, width, coefficients.size, result.size))
+        arrays = _address(coefficients), _address(result)
+        return float(self._door.sum(self._table, statistic.encode(), *sizes, *arrays))
 
     def gradient(self, coefficients: Doubles, result: Doubles) -> float:
-        """Fills `result` with the gradient and then the loss. Returns the seconds spent in kernels."""
-        cols, width = ctypes.c_size_t(len(coefficients) - 1), ctypes.c_size_t(coefficients[0].size)
-        return float(self._door.gradient(self._table, cols, width, _address(coefficients), _address(result)))
+        """The result is the gradient, and then the loss."""
+        name = "logistic" if coefficients.ndim == 1 else "softmax"
+        return self.sum(name, coefficients[0].size, coefficients, result)
 
     def curvature(self, cols: int) -> float:
-        """The seconds of one pass for the Hessian."""
-        return float(self._door.curvature(self._table, ctypes.c_size_t(cols)))
+        """For the logistic Hessian at zero."""
+        return self.sum("logistic curvature", 1, np.zeros(cols + 1), np.empty((cols + 1) ** 2))
 
     def bytes_to_device(self) -> int:
         return int(self._door.bytes_to_device(self._table))

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 import pyspark
-from pyspark.ml.classification import LogisticRegression, LogisticRegressionModel
+from pyspark.ml.classification import LogisticRegression
 from pyspark.sql import DataFrame, SparkSession
 
 import firesteel
@@ -49,12 +49,12 @@ def timed(action: Callable[[], object]) -> float:
 @dataclass(frozen=True)
 class Fit:
     seconds: float
-    model: LogisticRegressionModel
+    model: Any
     record: dict[str, Any]
 
     @property
     def objective(self) -> float:
-        return self.model.summary.objectiveHistory[-1]
+        return float(self.model.summary.objectiveHistory[-1])
 
     @property
     def parameters(self) -> Any:
@@ -97,7 +97,7 @@ class Bench:
         self.backend = backend
 
     def source(self, case: Case) -> DataFrame:
-        shape = case.rows, case.cols, case.classes, case.entries or 0, case.topics, 2 * CORES
+        shape = case.rows, case.cols, case.classes, case.entries or 0, case.topics, case.labels, 2 * CORES
         return DataFrame(self.jvm.Data.frame(self.spark._jsparkSession, *shape), self.spark)
 
     def frame(self, case: Case) -> DataFrame:

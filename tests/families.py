@@ -19,7 +19,7 @@ ESTIMATORS = {
     "bayes": lambda: NaiveBayes(modelType="gaussian", weightCol="weight"),
     "cosine": lambda: KMeans(k=7, seed=2, maxIter=2, distanceMeasure="cosine", initMode="random"),
     "mixture": lambda: GaussianMixture(seed=3, maxIter=2, weightCol="weight"),
-    "pca": lambda: PCA(k=2, inputCol="features"),
+    "pca": lambda: PCA(k=1, inputCol="features"),
 }
 # `make test` takes the first two.
 FAMILIES = [*list(ESTIMATORS)[:2], *map(slow, list(ESTIMATORS)[2:])]

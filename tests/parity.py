@@ -137,7 +137,8 @@ def assert_same_outcome(spark, backend, call):
                 result = call()
         except (PySparkException, Py4JJavaError) as error:
             return java_error(error).getClass().getName()
-        return facts(result) if hasattr(result, "_java_obj") else result
+        # Each call may have an estimator of its own.
+        return facts(result) | {"params": None, "parent": None} if hasattr(result, "_java_obj") else result
 
     assert_same(outcome(backend), outcome("off"), 1e-6)
     assert held_bytes(spark) == 0

@@ -7,14 +7,15 @@ from pyspark.ml.functions import vector_to_array
 from pyspark.mllib import clustering as old
 
 from parity import awkward_frame, compare, compare_fits, features, slow
-from support import assert_close, fit_on, frame_of, last_record
+from support import assert_close, fit_on, frame_of, last_record, vectors
 
 
 def blobs(seed, form="dense", rows=150, cols=4, spread=1.0):
     rng = np.random.default_rng(seed)
     x = 3 * rng.normal(size=(4, cols))[rng.integers(4, size=rows)] + spread * features(rng, rows, cols)
     if form != "dense":
-        x[:, 1:] *= rng.random((rows, cols - 1)) < 0.6
+        # Rows of one entry would share their direction, and rounding would decide between them.
+        x[:, 2:] *= rng.random((rows, cols - 2)) < 0.6
     return x
 
 
@@ -110,7 +111,7 @@ def test_k_means_of_an_rdd(spark, backend, has_start):
     [
         ("mixed", {"k": 3, "maxIter": 5}),
         slow("dense", {"k": 4, "maxIter": 0}),
-        *(slow(form, {"k": k, "tol": 0.5}) for form in ("dense", "sparse") for k in (2, 3)),
+        *(slow(form, {"k": k, "tol": 0.5, "maxIter": 100 if form == "dense" else 6}) for form in ("dense", "sparse") for k in (2, 3)),
     ],
 )
 def test_gaussian_mixture(spark, every_backend, form, params):
@@ -124,6 +125,17 @@ def test_a_mixture_keeps_the_floors_of_spark(spark, backend, cols, constant):
     x = blobs(6, cols=cols)
     x[:, 1] *= not constant
     compare_fits(backend, GaussianMixture(k=2, seed=6, maxIter=4), frame_of(spark, x, x[:, 0]))
+
+
+def test_components_of_two_rows_each_settle(spark, backend):
+    x = np.array([[5.1, 4.0], [5.0, 4.2], [0.3, 0.1], [0.2, 0.35], [-4.0, -5.1], [-4.1, -5.15]]) / 5
+    frame, notes = frame_of(spark, x, x[:, 0], cuts=[]), []
+    for seed in (4, 5, 7):
+        model = fit_on(backend, GaussianMixture(k=3, seed=seed), frame)
+        notes += last_record(spark)["notes"]
+        assert (model.summary.clusterSizes, model.summary.numIter < 20) == ([2, 2, 2], True)
+        assert_close([max(model.predictProbability(row)) for row in vectors(x, "dense")], 1, 1e-6)
+    assert "collapsed" in notes[0]
 
 
 def test_a_mixture_beside_a_large_mean(spark, backend):

@@ -4,6 +4,7 @@ import doctest
 import os
 import sys
 
+import numpy as np
 import pytest
 from pyspark.ml import classification, clustering, feature, regression, stat
 from pyspark.mllib import classification as old_classification
@@ -51,7 +52,7 @@ def test_the_doctest_of_pyspark(spark, backend, tmp_path, owner):
     names = vars(sys.modules[owner.__module__]) | given
     test = doctest.DocTestParser().get_doctest(text, names, owner.__qualname__, None, None)
     before = len(firesteel.report(spark))
-    with settings(spark, backend=backend):
+    with settings(spark, backend=backend), np.printoptions(legacy="1.13"):
         runner = doctest.DocTestRunner(verbose=False, optionflags=doctest.ELLIPSIS)
         assert runner.run(test).failed == 0
     assert {record["backend"] for record in firesteel.report(spark)[before:]} == {backend}

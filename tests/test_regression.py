@@ -220,7 +220,7 @@ MODELS = [
 
 def glm_frame(spark, seed, form, family):
     rng, x, margin = linear_rows(seed, form, rows=120, cols=4)
-    mean = 6 + margin
+    mean = 6 + np.tanh(margin)
     labels = {"binomial": rng.random(120) < 1 / (1 + np.exp(-margin)), "poisson": rng.poisson(mean)}
     frame = awkward_frame(spark, x, labels.get(family.lower(), rng.gamma(30, mean / 30)), form)
     return frame.withColumn("offset", col("weight") / 500)

@@ -1,4 +1,4 @@
-//! Lets passes.py time the engine on the very arrays that its peers get. `engine.py` is the other side.
+//! Lets the benchmarks time the engine on the very arrays that its peers get. `engine.py` is the other side.
 //! A panic here ends the benchmark, with its message.
 #![allow(unsafe_code)]
 
@@ -6,7 +6,7 @@ use std::ffi::{CStr, c_char};
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 use std::sync::{Arc, LazyLock};
 
-use firesteel_core::{Block, Features, Loss, Op, Precision, Statistic};
+use firesteel_core::{Block, Features, Op, Precision, Statistic};
 use firesteel_engine::{Engine, Ingest, Reading, Spec, Table};
 
 static ENGINE: LazyLock<Engine> = LazyLock::new(Engine::default);
@@ -58,35 +58,29 @@ pub unsafe extern "C" fn load(
     Box::new(table)
 }
 
-/// One gradient pass, logistic if `width` is 1. Returns the seconds that its kernels took.
+/// One pass. Returns the seconds that its kernels took.
 ///
 /// # Safety
-/// `coefficients` has `(cols + 1)·width` numbers, and `result` room for one more.
+/// `statistic` is a C string, and the arrays have these lengths.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn gradient(
+pub unsafe extern "C" fn sum(
     table: &Arc<Table>,
+    statistic: *const c_char,
     cols: usize,
     width: usize,
+    coefficient_count: usize,
+    result_len: usize,
     coefficients: *const f64,
     result: *mut f64,
 ) -> f64 {
-    let statistic = Statistic::Gradient(if width == 1 { Loss::Logistic } else { Loss::softmax(width) });
-    let len = statistic.coefficient_count(cols);
-    // SAFETY: the caller vouches for both lengths.
-    let (coefficients, result) =
-        unsafe { (from_raw_parts(coefficients, len), from_raw_parts_mut(result, len + 1)) };
+    // SAFETY: the caller vouches for all three.
+    let (name, coefficients, result) = unsafe {
+        (CStr::from_ptr(statistic), from_raw_parts(coefficients, coefficient_count), from_raw_parts_mut(result, result_len))
+    };
+    let statistic = Statistic::named(&name.to_string_lossy(), width).expect("a statistic's name");
     let before = table.usage().kernel_time;
     let sums = Op::new(statistic, cols, coefficients, None).and_then(|op| table.reduce(&[0], &op));
     result.copy_from_slice(&sums.expect("a pass"));
-    (table.usage().kernel_time - before).as_secs_f64()
-}
-
-/// One pass for the logistic Hessian at zero. Returns the seconds that its kernels took.
-#[unsafe(no_mangle)]
-pub extern "C" fn curvature(table: &Arc<Table>, cols: usize) -> f64 {
-    let (before, zeros) = (table.usage().kernel_time, vec![0.0; cols + 1]);
-    let op = Op::new(Statistic::Curvature(Loss::Logistic), cols, &zeros, None);
-    op.and_then(|op| table.reduce(&[0], &op)).expect("a pass");
     (table.usage().kernel_time - before).as_secs_f64()
 }
 

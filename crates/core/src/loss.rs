@@ -1,5 +1,7 @@
 //! Losses ℓ(m, y) of a row's margins m and label y. The kernels have the same in losses.h.
 
+use crate::{Error, Result};
+
 /// ln 2⁻¹⁰⁷⁵. `spark.ml` takes the logarithm of the softmax, so a smaller probability costs +∞.
 /// Breeze's line searches treat +∞ specially: we keep the habit in order to follow Spark's iterates.
 pub const LN_SMALLEST_PROBABILITY: f64 = -745.133_219_101_941_2;
@@ -20,6 +22,20 @@ impl Loss {
     /// As `spark.ml` has it.
     pub const fn softmax(classes: usize) -> Self {
         Self::Softmax { classes, underflows: true }
+    }
+
+    /// As the doors to other languages call it.
+    pub fn named(name: &str, margins: usize) -> Result<Self> {
+        match name {
+            "logistic" => Ok(Self::Logistic),
+            "softmax" => Ok(Self::softmax(margins)),
+            "finite softmax" => Ok(Self::Softmax { classes: margins, underflows: false }),
+            "squared" => Ok(Self::Simple(SimpleLoss::Squared)),
+            "hinge" => Ok(Self::Simple(SimpleLoss::Hinge)),
+            "huber" => Ok(Self::Simple(SimpleLoss::Huber)),
+            "survival" => Ok(Self::Simple(SimpleLoss::Survival)),
+            _ => Err(Error::Misuse(format!("there is no loss named {name:?}"))),
+        }
     }
 
     pub fn margins(self) -> usize {

@@ -70,6 +70,24 @@ pub enum Statistic {
 }
 
 impl Statistic {
+    /// As the doors to other languages call it.
+    pub fn named(name: &str, width: usize) -> Result<Self> {
+        Ok(match name {
+            "moments" => Self::Moments,
+            "gram" => Self::Gram,
+            "reweighted" => Self::Reweighted,
+            "mixture" => Self::Mixture(width),
+            "label sums" => Self::Groups(Grouping::LabelSums, width),
+            "label moments" => Self::Groups(Grouping::LabelMoments, width),
+            "euclidean" => Self::Groups(Grouping::Nearest(Metric::Euclidean), width),
+            "cosine" => Self::Groups(Grouping::Nearest(Metric::Cosine), width),
+            _ => match name.strip_suffix(" curvature") {
+                Some(name) => Self::Curvature(Loss::named(name, width)?),
+                None => Self::Gradient(Loss::named(name, width)?),
+            },
+        })
+    }
+
     /// The number of moments, margins, groups or components.
     pub fn width(self) -> usize {
         match self {

@@ -2,8 +2,6 @@
 
 use firesteel_core::{Block, Grouping, MOMENTS, Op, TALLIES};
 
-use crate::vector::{add_row, sum_pairs};
-
 #[inline(always)]
 pub fn add(block: &Block<'_>, op: &Op<'_>, grouping: Grouping, result: &mut [f64]) {
     let (cols, (labels, centres)) = (op.cols, op.coefficients.split_at(op.statistic.width()));
@@ -17,9 +15,19 @@ pub fn add(block: &Block<'_>, op: &Op<'_>, grouping: Grouping, result: &mut [f64
         tallies[0] += weight;
         tallies[1] += 1.0;
         if grouping == Grouping::LabelSums {
-            add_row(sums, weight, row);
-            tallies[2] += sum_pairs(row.values, row.values, |x, _| f64::from(x < 0.0));
-            tallies[3] += sum_pairs(row.values, row.values, |x, _| f64::from((x != 0.0) & (x != 1.0)));
+            // One loop reads the row, and whole numbers add up in vectors.
+            let (mut negative, mut not_binary) = (0u64, 0u64);
+            let mut add = |sum: &mut f64, x: f64| {
+                *sum += weight * x;
+                negative += u64::from(x < 0.0);
+                not_binary += u64::from((x != 0.0) & (x != 1.0));
+            };
+            match row.indices {
+                None => sums.iter_mut().zip(row.values).for_each(|(sum, &x)| add(sum, x)),
+                Some(_) => row.entries().for_each(|(col, x)| add(&mut sums[col], x)),
+            }
+            tallies[2] += negative as f64;
+            tallies[3] += not_binary as f64;
             continue;
         }
         let (centre, counts) = (&centres[group * cols..][..cols], f64::from(weight > 0.0));

@@ -23,3 +23,12 @@ typedef unsigned short fs_ushort;
 
 #define FS_WARP 32
 #define FS_SHUFFLE_DOWN(value, distance) __shfl_down_sync(0xffffffffu, value, distance)
+
+#if __CUDA_ARCH__ >= 900
+// A warp adds A·B, of 16 × 4 and 4 × 8, on the tensor cores. Thread 4q + t gives A[q][t], A[q + 8][t] and B[t][q],
+// and has the columns 2t and 2t + 1 of the rows q and q + 8.
+#define FS_MMA(upper, lower, a_upper, a_lower, b)                                                       \
+  asm volatile("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0,%1,%2,%3}, {%4,%5}, {%6}, {%0,%1,%2,%3};" \
+               : "+d"((upper)[0]), "+d"((upper)[1]), "+d"((lower)[0]), "+d"((lower)[1])                  \
+               : "d"(a_upper), "d"(a_lower), "d"(b))
+#endif

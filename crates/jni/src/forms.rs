@@ -1,6 +1,6 @@
 //! The plain forms in which the engine's values cross to Java. `Native.java` describes each.
 
-use firesteel_core::{Error, Grouping, Loss, Metric, SimpleLoss, Statistic};
+use firesteel_core::{Error, Statistic};
 use firesteel_engine::{BackendKind, LabelKind, PartSummary, Placement, Status};
 use jni::Env;
 use jni::objects::JString;
@@ -18,35 +18,8 @@ pub fn backend(env: &Env<'_>, name: &JString<'_>) -> Outcome<Option<BackendKind>
     Ok((name != "auto").then(|| name.parse()).transpose()?)
 }
 
-pub fn loss(name: &str, width: usize) -> Outcome<Loss> {
-    match name {
-        "logistic" => Ok(Loss::Logistic),
-        "softmax" => Ok(Loss::softmax(width)),
-        "finite softmax" => Ok(Loss::Softmax { classes: width, underflows: false }),
-        "squared" => Ok(Loss::Simple(SimpleLoss::Squared)),
-        "hinge" => Ok(Loss::Simple(SimpleLoss::Hinge)),
-        "huber" => Ok(Loss::Simple(SimpleLoss::Huber)),
-        "survival" => Ok(Loss::Simple(SimpleLoss::Survival)),
-        _ => Err(Error::Misuse(format!("there is no loss named {name:?}")).into()),
-    }
-}
-
 pub fn statistic(env: &Env<'_>, name: &JString<'_>, width: i32) -> Outcome<Statistic> {
-    let (name, width) = (name.try_to_string(env)?, size(width)?);
-    Ok(match name.as_str() {
-        "moments" => Statistic::Moments,
-        "gram" => Statistic::Gram,
-        "reweighted" => Statistic::Reweighted,
-        "mixture" => Statistic::Mixture(width),
-        "label sums" => Statistic::Groups(Grouping::LabelSums, width),
-        "label moments" => Statistic::Groups(Grouping::LabelMoments, width),
-        "euclidean" => Statistic::Groups(Grouping::Nearest(Metric::Euclidean), width),
-        "cosine" => Statistic::Groups(Grouping::Nearest(Metric::Cosine), width),
-        name => match name.strip_suffix(" curvature") {
-            Some(name) => Statistic::Curvature(loss(name, width)?),
-            None => Statistic::Gradient(loss(name, width)?),
-        },
-    })
+    Ok(Statistic::named(&name.try_to_string(env)?, size(width)?)?)
 }
 
 pub fn label_kind(env: &Env<'_>, name: &JString<'_>) -> Outcome<LabelKind> {

@@ -8,7 +8,7 @@ mod solvers;
 
 use std::sync::LazyLock;
 
-use firesteel_core::{Op, Precision};
+use firesteel_core::{Loss, Op, Precision};
 use firesteel_engine::{Backends, Engine, Held, Keys, Profile, Reading, Spec, reference};
 use firesteel_learn::{Entrants, Equations, Lottery, Problem, seed_centres};
 use jni::EnvUnowned;
@@ -18,7 +18,7 @@ use jni::sys::{jboolean, jdouble, jint, jlong};
 use arrays::{
     Strings, doubles, longs, read_all_longs, read_doubles, read_ids, read_longs, read_strings, strings,
 };
-use forms::{backend, loss, placement_fields, size, statistic, summary_fields};
+use forms::{backend, placement_fields, size, statistic, summary_fields};
 use guard::guard;
 use solvers::Solvers;
 
@@ -230,7 +230,7 @@ natives! {
     ) -> JString<'l> {
         let [width, rows, entries, workers, max_iterations] = read_longs(env, &counts)?;
         let problem = Problem {
-            loss: loss(&name.try_to_string(env)?, size(width)?)?,
+            loss: Loss::named(&name.try_to_string(env)?, size(width)?)?,
             parameters: read_doubles(env, &parameters)?,
             cols: scale.len(env)?,
             has_intercept,

@@ -81,8 +81,8 @@ public final class Native {
   public static native void abandonIngest(long ingest);
 
   /**
-   * Sums a statistic over the partitions. An empty shift is none. crates/jni/src/forms.rs has the names,
-   * and crates/core/src/op.rs the layouts.
+   * Sums a statistic over the partitions. An empty shift is none. crates/core/src/op.rs has the names
+   * and the layouts.
    */
   public static native double[] reduce(
       long table,

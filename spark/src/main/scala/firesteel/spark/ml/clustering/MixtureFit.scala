@@ -31,14 +31,16 @@ object MixtureFit extends Adapter {
 
       val samples = Sample.take(rows, withReplacement = true, k * SamplesEach, estimator.getSeed)
       var components = samples.grouped(SamplesEach).map(Component.of(_, samples.map(_.weight).sum)).toVector
-      var (iterations, likelihood, previous) = (0, Double.MinValue, 0.0)
-      while (iterations < estimator.getMaxIter && math.abs(likelihood - previous) > estimator.getTol) {
-        val step = call.time("optimizer")(new Expectation(rows, components))
-        components = call.time("optimizer")(step.maximized)
-        previous = likelihood
-        likelihood = step.likelihood
-        iterations += 1
+      var (likelihoods, hasSettled) = (List(Double.MinValue), false)
+      while (likelihoods.size <= estimator.getMaxIter && !hasSettled) call.time("optimizer") {
+        val step = new Expectation(rows, components)
+        components = step.maximized
+        val isCycling = step.sizes.min <= rows.cols && isTrough(step.likelihood, likelihoods, estimator.getTol)
+        if (isCycling) call.note("a component has collapsed onto a few rows, and its rank goes to and fro")
+        hasSettled = isCycling || math.abs(step.likelihood - likelihoods.head) <= estimator.getTol
+        likelihoods ::= step.likelihood
       }
+      val (likelihood, iterations) = (likelihoods.head, likelihoods.size - 1)
       val sizes = call.time("optimizer")(new Expectation(rows, components)).sizes
       call.time("model") {
         val (weights, gaussians) = (components.map(_.weight).toArray, components.map(_.gaussian).toArray)
@@ -47,6 +49,15 @@ object MixtureFit extends Adapter {
         model
       }
     }
+  }
+
+  /** A component of no more rows than columns has only the variance that the floor of the densities lends it,
+    * and only while the other densities are low. So it gains and loses rank in turn. In Spark, rounding ends that
+    * cycle. We end it after the step from its less likely side.
+    */
+  private def isTrough(likelihood: Double, earlier: List[Double], tolerance: Double): Boolean = earlier match {
+    case peak :: trough :: _ => peak > likelihood + tolerance && math.abs(likelihood - trough) <= tolerance
+    case _ => false
   }
 }
 
