@@ -43,7 +43,9 @@ def models(rows: int) -> dict[str, Model]:
             Case(rows, 128), KMeans(k=256, maxIter=10, seed=1), lambda fit: fit.clusterCenters()
         ),
         "random": Model(
-            Case(rows, 128), KMeans(k=256, maxIter=10, seed=1, initMode="random"), lambda fit: fit.clusterCenters()
+            Case(rows, 128),
+            KMeans(k=256, maxIter=10, seed=1, initMode="random"),
+            lambda fit: fit.clusterCenters(),
         ),
         # At the hinge's kinks, rounding errors grow from step to step. The first steps must agree.
         "svc": Model(Case(rows, 128), LinearSVC(), lambda fit: fit.summary().objectiveHistory[:11]),
@@ -163,7 +165,9 @@ class Models:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--backend", choices=["cpu", "cuda"], default="cpu")
-    parser.add_argument("--cases", nargs="+", help="linear, pca, k-means, random (k-means), svc, poisson, mixture or bayes")
+    parser.add_argument(
+        "--cases", nargs="+", help="linear, pca, k-means, random (k-means), svc, poisson, mixture or bayes"
+    )
     parser.add_argument("--no-stock", action="store_true")
     parser.add_argument("--no-sklearn", action="store_true")
     parser.add_argument("--host-budget", help="spark.firesteel.memory.host, in place of its default")

@@ -3,11 +3,12 @@
 import numpy as np
 import pytest
 from pyspark.ml.clustering import GaussianMixture, KMeans
+from pyspark.ml.feature import HashingTF
 from pyspark.ml.functions import vector_to_array
 from pyspark.mllib import clustering as old
 
 from parity import awkward_frame, compare, compare_fits, features, slow
-from support import assert_close, fit_on, frame_of, last_record, vectors
+from support import assert_close, fit_on, frame_of, held_bytes, last_record, vectors, wait_until
 
 
 def blobs(seed, form="dense", rows=150, cols=4, spread=1.0):
@@ -76,6 +77,33 @@ def test_ties_between_whole_numbers_go_as_in_spark(spark, backend, seed):
     )
 
 
+@pytest.mark.parametrize(
+    ("seed", "params"),
+    [
+        (0, {}),
+        *(slow(seed, params) for seed in range(1, 5) for params in ({}, {"initMode": "random"})),
+        *(slow(seed, {"initMode": "random", "solver": "block", "maxIter": 1}) for seed in range(3)),
+    ],
+)
+def test_ties_between_indicators_go_as_in_spark(spark, every_backend, seed, params):
+    rng = np.random.default_rng(seed)
+    x = np.hstack([np.eye(levels)[rng.integers(levels, size=400), :-1] for levels in (3, 4, 5, 8)])
+    frame = frame_of(spark, x, x[:, 0], form="sparse", kept=True)
+    compare_fits(every_backend, KMeans(k=4, seed=seed, **params), frame, 1e-12)
+    frame.unpersist()
+    wait_until(lambda: held_bytes(spark) == 0)
+
+
+@pytest.mark.conformance
+def test_hashed_words_fit_the_default_budgets(spark):
+    rng = np.random.default_rng(0)
+    words = [[f"{topic % 9} {word}" for word in rng.zipf(1.5, 12)] for topic in range(1000)]
+    frame = HashingTF(inputCol="words", outputCol="features").transform(
+        spark.createDataFrame(zip(words), ["words"])
+    )
+    compare_fits("cpu", KMeans(k=15, seed=1, maxIter=2), frame, 1e-12)
+
+
 @pytest.mark.parametrize("form", ["dense", "sparse"])
 def test_k_means_beside_a_large_mean(spark, backend, form):
     x = np.round(64 * blobs(2)) / 64 + 0.001953125
@@ -111,7 +139,11 @@ def test_k_means_of_an_rdd(spark, backend, has_start):
     [
         ("mixed", {"k": 3, "maxIter": 5}),
         slow("dense", {"k": 4, "maxIter": 0}),
-        *(slow(form, {"k": k, "tol": 0.5, "maxIter": 100 if form == "dense" else 6}) for form in ("dense", "sparse") for k in (2, 3)),
+        *(
+            slow(form, {"k": k, "tol": 0.5, "maxIter": 100 if form == "dense" else 6})
+            for form in ("dense", "sparse")
+            for k in (2, 3)
+        ),
     ],
 )
 def test_gaussian_mixture(spark, every_backend, form, params):

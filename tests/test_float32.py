@@ -2,10 +2,13 @@ import numpy as np
 import pytest
 from pyspark.errors import UnsupportedOperationException
 from pyspark.ml.classification import LogisticRegression
+from pyspark.ml.regression import LinearRegression
+from pyspark.mllib.linalg.distributed import RowMatrix
 
 from families import ESTIMATORS, FAMILIES, family_frame
 from parity import compare_fits
 from support import (
+    assert_close,
     assert_same_model,
     fit_on,
     frame_of,
@@ -63,8 +66,19 @@ def test_a_mean_that_costs_digits_is_noted(spark, mean):
     assert "feature 1 has a large mean" in last_record(spark)["notes"][0]
 
 
-@pytest.mark.parametrize("scale", [1e30, 1e-25])
+@pytest.mark.parametrize("scale", [1e30, 1e-25, 1e-50])
 def test_numbers_beyond_its_range_are_declined(spark, scale):
     x, labels = logistic_rows(3, 50, 3)
     with pytest.raises(UnsupportedOperationException, match="precision=float32"):
         LogisticRegression().fit(frame_of(spark, x * [1, scale, 1], labels))
+    with pytest.raises(UnsupportedOperationException, match="precision=float32"):
+        RowMatrix(spark.sparkContext.parallelize(x * scale, 1)).computeGramianMatrix()
+
+
+def test_rounding_does_not_make_columns_independent(spark):
+    x, labels = logistic_rows(4, 100, 3)
+    x[:, 0] = x[:, 1] - 2 * x[:, 2]
+    frame, estimator = frame_of(spark, x + 50, labels), LinearRegression()
+    with settings(spark, precision="float64"):
+        expected = fit_on("cpu", estimator, frame).coefficients.toArray()
+    assert_close(fit_on("cpu", estimator, frame).coefficients.toArray(), expected, 1e-4)

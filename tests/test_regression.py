@@ -91,7 +91,7 @@ def test_the_summary_is_whole_and_costs_no_job(spark, every_backend, tmp_path):
 @pytest.mark.parametrize("solver", ["normal", slow("l-bfgs")])
 @pytest.mark.parametrize(("label", "has_intercept"), [(6.0, True), (6.0, False), slow(0.0, False)])
 def test_a_constant_label(spark, backend, solver, label, has_intercept):
-    frame = frame_of(spark, linear_rows(2, rows=32)[1], [label] * 32)
+    frame = frame_of(spark, linear_rows(2, rows=32, cols=1 if label == 0 else 5)[1], [label] * 32)
     estimator = LinearRegression(solver=solver, fitIntercept=has_intercept, maxIter=6)
     ours, stock = (fit_on(own, estimator, frame) for own in (backend, "spark"))
     for name in ("coefficients", "intercept"):
@@ -120,6 +120,12 @@ def test_a_singular_gramian_gives_the_shortest_solution(spark, backend, shape):
     expected = np.linalg.lstsq((x - x.mean(0)) / x.std(0), y - y.mean(), rcond=1e-10)[0] / x.std(0)
     assert_close(model.coefficients.toArray(), expected, 1e-6)
     assert_close(model.intercept, y.mean() - expected @ x.mean(0), 1e-6)
+
+
+def test_a_tiny_pivot_that_is_real_is_used(spark, backend):
+    x, y = np.random.default_rng(0).normal(size=(2, 100))
+    frame = frame_of(spark, np.column_stack([x, x + 2e-7 * y]), y)
+    assert fit_on(backend, LinearRegression(), frame).summary.meanSquaredError < 0.01
 
 
 def test_more_columns_than_rows_with_a_ridge(spark, backend):
@@ -260,3 +266,21 @@ def test_a_generalized_model_beside_a_large_mean(spark, backend):
     near = on(spark, "spark", lambda: estimator.fit(frame_of(spark, x, y)))
     far = fit_on(backend, estimator, frame_of(spark, x + 1e9, y))
     assert_close(far.coefficients.toArray(), near.coefficients.toArray(), 1e-6)
+
+
+@pytest.mark.parametrize(("rows", "steps"), [(400, 25), slow(1000, 25), slow(1000, 60)])
+def test_a_reference_level_without_events(spark, backend, rows, steps):
+    i = np.arange(rows)
+    frame = frame_of(spark, np.eye(3)[np.where(i < 10, 2, i % 2), :2], (i >= 10) * (3 + i % 5))
+    model = fit_on(backend, GeneralizedLinearRegression(family="poisson", maxIter=steps), frame)
+    assert_close(np.exp(model.intercept + np.array([*model.coefficients, 0])), [5, 5, 0], 1e-6)
+    assert len(model.summary.coefficientStandardErrors) == 3
+
+
+def test_constant_counts_have_standard_errors(spark, backend):
+    x = linear_rows(10)[1]
+    model = fit_on(backend, GeneralizedLinearRegression(family="poisson"), frame_of(spark, x, [3] * len(x)))
+    design = np.column_stack([x, np.ones(len(x))])
+    assert_close(
+        model.summary.coefficientStandardErrors, np.diag(np.linalg.inv(3 * design.T @ design)) ** 0.5, 1e-9
+    )

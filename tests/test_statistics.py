@@ -36,9 +36,10 @@ def test_pca_has_the_signs_of_spark(spark, every_backend, form, rows, cols, k):
     compare_fits(every_backend, PCA(k=k, inputCol="features", outputCol="scores"), frame, 1e-9)
 
 
-def test_beyond_128_columns_the_largest_entry_is_positive(spark, backend):
-    frame = frame_of(spark, correlated(2, 50, 129), np.zeros(50))
-    ours, stock = (fit_on(own, PCA(k=4, inputCol="features"), frame) for own in (backend, "spark"))
+@pytest.mark.parametrize("scale", [1e-9, slow(1.0), slow(1e50)])
+def test_beyond_128_columns_the_largest_entry_is_positive(spark, backend, scale):
+    frame = frame_of(spark, scale * correlated(2, 200, 140), np.zeros(200))
+    ours, stock = (fit_on(own, PCA(k=20, inputCol="features"), frame) for own in (backend, "spark"))
     assert_close(ours.pc.toArray(), signed(stock.pc.toArray()), 1e-9)
     assert_same(ours.explainedVariance, stock.explainedVariance, 1e-12)
 

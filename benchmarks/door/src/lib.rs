@@ -75,7 +75,11 @@ pub unsafe extern "C" fn sum(
 ) -> f64 {
     // SAFETY: the caller vouches for all three.
     let (name, coefficients, result) = unsafe {
-        (CStr::from_ptr(statistic), from_raw_parts(coefficients, coefficient_count), from_raw_parts_mut(result, result_len))
+        (
+            CStr::from_ptr(statistic),
+            from_raw_parts(coefficients, coefficient_count),
+            from_raw_parts_mut(result, result_len),
+        )
     };
     let statistic = Statistic::named(&name.to_string_lossy(), width).expect("a statistic's name");
     let before = table.usage().kernel_time;

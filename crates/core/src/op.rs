@@ -14,11 +14,14 @@ pub const CANCELLED: f64 = 1e-7;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Metric {
     Euclidean,
+    /// The same, but a sparse row ranks the centres by (|x|² + |c|²) − 2x·c, where each length is a rounded root
+    /// and each sum is in order. That is how Spark breaks ties, and rows of indicators have many.
+    ByLengths,
     /// Each row is scaled to length 1, which the centres have too. A row of zeros is at distance NaN.
     Cosine,
 }
 
-/// What decides a row's group, and what is summed there. The result has one or more planes of `cols` sums
+/// What decides a row's group, and what is summed there. The result has planes of `cols` sums
 /// for each group. Then it has for each Σ w, the number of rows, and two tallies of the grouping's own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Grouping {
@@ -31,11 +34,17 @@ pub enum Grouping {
     /// The nearest centre c, and of equal ones the first. The coefficients are the centres, and then their
     /// squared norms. One plane: Σ w·x. The first tally is Σ w·‖x − c‖².
     Nearest(Metric),
+    /// The same without the plane.
+    Census(Metric),
 }
 
 impl Grouping {
     pub fn planes(self) -> usize {
-        if self == Self::LabelMoments { MOMENTS } else { 1 }
+        match self {
+            Self::Census(_) => 0,
+            Self::LabelSums | Self::Nearest(_) => 1,
+            Self::LabelMoments => MOMENTS,
+        }
     }
 }
 
@@ -80,7 +89,10 @@ impl Statistic {
             "label sums" => Self::Groups(Grouping::LabelSums, width),
             "label moments" => Self::Groups(Grouping::LabelMoments, width),
             "euclidean" => Self::Groups(Grouping::Nearest(Metric::Euclidean), width),
+            "by lengths" => Self::Groups(Grouping::Nearest(Metric::ByLengths), width),
             "cosine" => Self::Groups(Grouping::Nearest(Metric::Cosine), width),
+            "by lengths census" => Self::Groups(Grouping::Census(Metric::ByLengths), width),
+            "cosine census" => Self::Groups(Grouping::Census(Metric::Cosine), width),
             _ => match name.strip_suffix(" curvature") {
                 Some(name) => Self::Curvature(Loss::named(name, width)?),
                 None => Self::Gradient(Loss::named(name, width)?),
@@ -95,6 +107,15 @@ impl Statistic {
             Self::Gradient(loss) | Self::Curvature(loss) => loss.margins(),
             Self::Gram | Self::Reweighted => 1,
             Self::Groups(_, count) | Self::Distances { centres: count, .. } | Self::Mixture(count) => count,
+        }
+    }
+
+    /// Of those that find each row's nearest centre.
+    pub fn metric(self) -> Option<Metric> {
+        match self {
+            Self::Groups(Grouping::Nearest(metric) | Grouping::Census(metric), _)
+            | Self::Distances { metric, .. } => Some(metric),
+            _ => None,
         }
     }
 

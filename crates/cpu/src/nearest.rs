@@ -1,18 +1,11 @@
 //! Each row's nearest centre. One product scores a tile of rows as x·c − ‖c‖²/2, and the distance to the
 //! winner is then summed from the differences, so it keeps its digits.
 
-use faer::linalg::matmul::matmul;
-use faer::{Accum, MatMut, MatRef, Par};
-use firesteel_core::{Block, CANCELLED, Features, Metric, Op, Result, Row, TALLIES, zeroed};
-use pulp::Simd;
+use firesteel_core::{Block, CANCELLED, Features, Metric, Op, Result, Row, TALLIES};
 
+use crate::ranking::{Ranker, Screen, TILE_CENTRES, TILE_ROWS};
+use crate::sparse_ranking::SparseRanker;
 use crate::vector::{add_row, dot, sum_pairs};
-
-pub const TILE_ROWS: usize = 128;
-/// Centres scored at a time, so that the scores stay in the second cache.
-const TILE_CENTRES: usize = 256;
-
-type Line = [f64; TILE_ROWS];
 
 /// Where the rows' centres and distances go.
 pub enum Sink<'a> {
@@ -26,86 +19,96 @@ struct Centres<'a> {
     cols: usize,
     values: &'a [f64],
     squared_norms: &'a [f64],
-    biases: Vec<f64>,
 }
 
 pub struct NearestPass<'a> {
     centres: Centres<'a>,
     shift: Option<&'a [f64]>,
-    /// Column by column, for sparse rows.
-    transposed: Vec<f64>,
-    scores: Vec<Line>,
+    sparse: Option<SparseRanker>,
+    ranker: Ranker<'a, f64>,
+    screen: Option<Screen>,
     shifted: Vec<f64>,
+    /// The rows of a tile that the screen left open.
+    doubtful: Vec<f64>,
 }
 
 impl<'a> NearestPass<'a> {
-    /// In doubles.
-    pub fn scratch(op: &Op<'_>, has_dense: bool, has_sparse: bool) -> usize {
-        let shifted = op.shift.map_or(0, |_| if has_dense { TILE_ROWS * op.cols } else { op.cols });
-        TILE_ROWS * op.statistic.width().min(TILE_CENTRES)
-            + shifted
-            + op.coefficients.len() * usize::from(has_sparse)
+    /// In doubles, if the largest dense block has `dense_entries`.
+    pub fn scratch(op: &Op<'_>, dense_entries: usize, has_sparse: bool) -> usize {
+        let (tile, count) = (dense_entries.min(TILE_ROWS * op.cols), op.statistic.width());
+        let scores = TILE_ROWS * count.min(TILE_CENTRES);
+        let screen = (scores + op.coefficients.len() + tile) / 2 + tile;
+        scores
+            + op.shift.map_or(0, |_| tile.max(op.cols))
+            + screen * usize::from(tile > 0 && Screen::CENTRES.contains(&count))
+            + if has_sparse { SparseRanker::scratch(&op.coefficients[..count * op.cols], op.cols) } else { 0 }
     }
 
-    pub fn new(op: &Op<'a>, metric: Metric) -> Result<Self> {
+    pub fn new(op: &Op<'a>, metric: Metric, has_dense: bool, has_sparse: bool) -> Result<Self> {
         let (cols, count) = (op.cols, op.statistic.width());
         let (values, squared_norms) = op.coefficients.split_at(count * cols);
-        let biases = squared_norms
+        let biases: Vec<f64> = squared_norms
             .iter()
             .map(|norm| if metric == Metric::Cosine { 0.0 } else { -0.5 * norm })
             .collect();
+        let longest = squared_norms.iter().copied().fold(0.0, f64::max).sqrt();
+        let screens = has_dense && Screen::CENTRES.contains(&count);
         Ok(Self {
-            centres: Centres { metric, cols, values, squared_norms, biases },
+            centres: Centres { metric, cols, values, squared_norms },
             shift: op.shift,
-            transposed: Vec::new(),
-            scores: zeroed(count.min(TILE_CENTRES))?,
+            sparse: has_sparse.then(|| SparseRanker::new(metric, values, squared_norms)).transpose()?,
+            screen: screens.then(|| Screen::new(values, &biases, longest)).transpose()?,
+            ranker: Ranker::new(values.into(), biases)?,
             shifted: Vec::new(),
+            doubtful: Vec::new(),
         })
     }
 
     #[inline(always)]
-    pub fn add<S: Simd>(&mut self, simd: S, block: &Block<'_>, mut sink: Sink<'_>) -> Result<()> {
-        let (cols, count) = (self.centres.cols, self.centres.biases.len());
+    pub fn add(&mut self, block: &Block<'_>, mut sink: Sink<'_>) {
         let Features::Dense(values) = block.features else { return self.add_sparse(block, sink) };
+        let (cols, mut shifted) = (self.centres.cols, std::mem::take(&mut self.shifted));
         for (tile, mut x) in values.chunks(TILE_ROWS * cols).enumerate() {
-            if let Some(shift) = self.shift {
-                self.shifted.resize(x.len().max(self.shifted.len()), 0.0);
-                for (to, values) in self.shifted.chunks_exact_mut(cols).zip(x.chunks_exact(cols)) {
-                    Row { indices: None, values }.spread(Some(shift), to);
+            if self.shift.is_some() {
+                shifted.resize(x.len(), 0.0);
+                for (to, values) in shifted.chunks_exact_mut(cols).zip(x.chunks_exact(cols)) {
+                    Row { indices: None, values }.spread(self.shift, to);
                 }
-                x = &self.shifted[..x.len()];
+                x = &shifted;
             }
-            let (mut best, mut winners): (Line, Line) = ([f64::NEG_INFINITY; TILE_ROWS], [0.0; TILE_ROWS]);
-            let rows = MatRef::from_row_major_slice(x, x.len() / cols, cols);
-            for first in (0..count).step_by(TILE_CENTRES) {
-                let scores = &mut self.scores[..TILE_CENTRES.min(count - first)];
-                let len = scores.len();
-                let centres = MatRef::from_column_major_slice(
-                    &self.centres.values[first * cols..][..len * cols],
-                    cols,
-                    len,
-                );
-                let into = MatMut::from_column_major_slice_mut(scores.as_flattened_mut(), TILE_ROWS, len);
-                matmul(into.subrows_mut(0, rows.nrows()), Accum::Replace, rows, centres, 1.0, Par::Seq);
-                keep_best(simd, scores, &self.centres.biases[first..], first, &mut best, &mut winners);
+            let norms = &mut [0.0; TILE_ROWS][..x.len() / cols];
+            for (norm, row) in norms.iter_mut().zip(x.chunks_exact(cols)) {
+                *norm = dot(row, row);
             }
+            let winners = self.winners(x, norms);
             for (at, values) in x.chunks_exact(cols).enumerate() {
                 let (index, row) = (tile * TILE_ROWS + at, Row { indices: None, values });
-                self.centres.settle(row, winners[at] as usize, index, block.weight(index), &mut sink);
+                self.centres.settle(row, norms[at], winners[at], index, block.weight(index), &mut sink);
             }
         }
-        Ok(())
+        self.shifted = shifted;
     }
 
     #[inline(always)]
-    fn add_sparse(&mut self, block: &Block<'_>, mut sink: Sink<'_>) -> Result<()> {
-        let (cols, count) = (self.centres.cols, self.centres.biases.len());
-        if self.transposed.is_empty() {
-            self.transposed = zeroed(cols * count)?;
-            let centres = MatRef::from_row_major_slice(self.centres.values, count, cols);
-            MatMut::from_column_major_slice_mut(&mut self.transposed, count, cols).copy_from(centres);
+    fn winners<'x>(&'x mut self, mut x: &'x [f64], norms: &[f64]) -> [usize; TILE_ROWS] {
+        let mut winners = [None; TILE_ROWS];
+        if let Some(screen) = &mut self.screen {
+            winners = screen.winners(x, norms);
+            self.doubtful.clear();
+            let open = x.chunks_exact(self.centres.cols).zip(winners).filter(|(_, winner)| winner.is_none());
+            open.for_each(|(row, _)| self.doubtful.extend(row));
+            if self.doubtful.len() > x.len() / 2 + 4 * self.centres.cols {
+                self.screen = None;
+            }
+            x = &self.doubtful;
         }
-        let mut scores = self.centres.biases.clone();
+        let mut late = self.ranker.rank(x).winners.into_iter();
+        winners.map(|winner| winner.unwrap_or_else(|| late.next().unwrap_or(0.0) as usize))
+    }
+
+    #[inline(always)]
+    fn add_sparse(&mut self, block: &Block<'_>, mut sink: Sink<'_>) {
+        let ranker = self.sparse.as_mut().expect("a pass with sparse blocks has it");
         for index in 0..block.rows() {
             let mut row = block.row(index);
             if let Some(shift) = self.shift {
@@ -113,46 +116,9 @@ impl<'a> NearestPass<'a> {
                 self.shifted.extend(row.entries().map(|(col, x)| x - shift[col]));
                 row.values = &self.shifted;
             }
-            scores.copy_from_slice(&self.centres.biases);
-            for (col, x) in row.entries() {
-                add_row(
-                    &mut scores,
-                    x,
-                    Row { indices: None, values: &self.transposed[col * count..][..count] },
-                );
-            }
-            let winner = (1..count).fold(0, |best, k| if scores[k] > scores[best] { k } else { best });
-            self.centres.settle(row, winner, index, block.weight(index), &mut sink);
+            let norm = row.values.iter().map(|x| x * x).sum();
+            self.centres.settle(row, norm, ranker.winner(row, norm), index, block.weight(index), &mut sink);
         }
-        Ok(())
-    }
-}
-
-/// With one lane per row. Four vectors at a time hide the latency of the comparison.
-#[inline(always)]
-fn keep_best<S: Simd>(
-    simd: S,
-    scores: &[Line],
-    biases: &[f64],
-    first: usize,
-    best: &mut Line,
-    winners: &mut Line,
-) {
-    let (best, winners) =
-        (S::as_mut_simd_f64s(best).0.as_chunks_mut::<4>().0, S::as_mut_simd_f64s(winners).0);
-    for (strip, (best, winners)) in best.iter_mut().zip(winners.as_chunks_mut::<4>().0).enumerate() {
-        let (mut top, mut own, mut centre) = (*best, *winners, simd.splat_f64s(first as f64));
-        for (line, &bias) in scores.iter().zip(biases) {
-            let products = &S::as_simd_f64s(line).0.as_chunks::<4>().0[strip];
-            for at in 0..4 {
-                let score = simd.add_f64s(products[at], simd.splat_f64s(bias));
-                let wins = simd.greater_than_f64s(score, top[at]);
-                top[at] = simd.select_f64s(wins, score, top[at]);
-                own[at] = simd.select_f64s(wins, centre, own[at]);
-            }
-            centre = simd.add_f64s(centre, simd.splat_f64s(1.0));
-        }
-        (*best, *winners) = (top, own);
     }
 }
 
@@ -178,15 +144,23 @@ impl Centres<'_> {
     }
 
     #[inline(always)]
-    fn settle(&self, row: Row<'_>, mut winner: usize, index: usize, weight: f64, sink: &mut Sink<'_>) {
-        let (mut scale, mut norm) = (1.0, dot(row.values, row.values));
+    fn settle(
+        &self,
+        row: Row<'_>,
+        mut norm: f64,
+        mut winner: usize,
+        index: usize,
+        weight: f64,
+        sink: &mut Sink<'_>,
+    ) {
+        let mut scale = 1.0;
         if self.metric == Metric::Cosine {
             (scale, norm) = (1.0 / norm.sqrt(), if norm > 0.0 { 1.0 } else { f64::NAN });
         }
         let mut distance = self.distance(row, scale, norm, winner);
         if distance > 0.0 && distance < CANCELLED * norm {
             distance = f64::INFINITY;
-            for centre in 0..self.biases.len() {
+            for centre in 0..self.squared_norms.len() {
                 let own = self.distance(row, scale, norm, centre);
                 (winner, distance) = if own < distance { (centre, own) } else { (winner, distance) };
             }
@@ -197,9 +171,11 @@ impl Centres<'_> {
         match sink {
             Sink::Distances(distances) => distances[index] = distance,
             Sink::Groups(result) => {
-                let (sums, tallies) = result.split_at_mut(self.values.len());
+                let (sums, tallies) = result.split_at_mut(result.len() - self.squared_norms.len() * TALLIES);
                 let tallies = &mut tallies[winner * TALLIES..];
-                add_row(&mut sums[winner * self.cols..], weight * scale, row);
+                if !sums.is_empty() {
+                    add_row(&mut sums[winner * self.cols..], weight * scale, row);
+                }
                 tallies[0] += weight;
                 tallies[1] += 1.0;
                 tallies[2] += weight * distance;

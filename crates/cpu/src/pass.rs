@@ -6,11 +6,11 @@ use pulp::{Simd, WithSimd};
 use crate::dense::{self, DensePass};
 use crate::link::{Link, TILE_ROWS};
 use crate::mixture::MixturePass;
-use crate::nearest::{self, NearestPass, Sink};
+use crate::nearest::{NearestPass, Sink};
 use crate::reader::{Homes, Reader};
 use crate::sparse::{Csr, SparsePass};
 use crate::square::{PANEL_ROWS, SquarePass};
-use crate::{labelled, moments};
+use crate::{labelled, moments, ranking};
 
 pub struct Pass<'a> {
     pub blocks: &'a [StoredBlock],
@@ -48,14 +48,15 @@ impl WithSimd for Pass<'_> {
                 each_piece!(self.blocks, 1, |piece| pass.add(&piece.in_doubles()?));
                 pass.flush();
             }
-            Statistic::Groups(Grouping::Nearest(metric), _) | Statistic::Distances { metric, .. } => {
-                let mut pass = NearestPass::new(self.op, metric)?;
-                each_piece!(self.blocks, nearest::TILE_ROWS, |piece| {
+            Statistic::Groups(Grouping::Nearest(metric) | Grouping::Census(metric), _)
+            | Statistic::Distances { metric, .. } => {
+                let mut pass = NearestPass::new(self.op, metric, self.has(false), self.has(true))?;
+                each_piece!(self.blocks, ranking::TILE_ROWS, |piece| {
                     let sink = match self.op.statistic {
                         Statistic::Groups(..) => Sink::Groups(&mut result),
                         _ => Sink::Distances(&mut result[piece.place..]),
                     };
-                    pass.add(simd, &piece.in_doubles()?, sink)?
+                    pass.add(&piece.in_doubles()?, sink)
                 });
             }
             Statistic::Groups(grouping, _) => {
@@ -87,8 +88,13 @@ impl Pass<'_> {
         let working = match (op.statistic, op.statistic.squares(op.cols)) {
             (Statistic::Mixture(_), _) => MixturePass::scratch(op),
             (_, Some((_, side))) => PANEL_ROWS * side,
-            (Statistic::Groups(Grouping::Nearest(_), _) | Statistic::Distances { .. }, _) => {
-                NearestPass::scratch(op, self.has(false), self.has(true))
+            _ if op.statistic.metric().is_some() => {
+                let dense = self.blocks.iter().filter(|block| !block.layout.sparse);
+                NearestPass::scratch(
+                    op,
+                    dense.map(|block| block.layout.entries).max().unwrap_or(0),
+                    self.has(true),
+                )
             }
             (Statistic::Groups(..), _) => 0,
             _ => 2 * op.coefficients.len(),

@@ -11,7 +11,7 @@ use firesteel_core::{Block, Bytes, Features, Layout, Location, Precision, Result
 
 use crate::dense::PAD;
 use crate::link::Targets;
-use crate::nearest;
+use crate::ranking;
 
 const PIECE_VALUES: usize = 16 << 10;
 
@@ -57,7 +57,7 @@ impl Reader {
         let needs = |block: &StoredBlock| {
             let is_away = |home: Arc<dyn Bytes>| !matches!(home.location(), Location::Host { .. });
             let Layout { cols, entries, precision, sparse, .. } = block.layout;
-            let piece = if sparse { entries } else { entries.min(PIECE_VALUES + nearest::TILE_ROWS * cols) };
+            let piece = if sparse { entries } else { entries.min(PIECE_VALUES + ranking::TILE_ROWS * cols) };
             let fetched =
                 block.target_bytes() + if sparse { block.layout.bytes() } else { precision.bytes() * piece };
             8 * piece * usize::from(precision == Precision::Single)

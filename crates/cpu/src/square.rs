@@ -47,7 +47,7 @@ impl<'a> SquarePass<'a> {
             self.load(row, is_sparse);
             self.x[stored] = 1.0;
             let response = self.find_factors(block, index, stored);
-            if response.is_some_and(f64::is_nan) {
+            if response.is_some_and(|response| !response.is_finite()) {
                 self.square[self.side * self.side - 1] = f64::NAN;
             }
             if block.weight(index) == 0.0 {

@@ -1,6 +1,6 @@
 //! What `auto` chooses: the GPUs, unless a pass would be sooner done on the CPU.
 
-use firesteel_core::{Error, Grouping, Layout, Loss, Precision, Result, Statistic};
+use firesteel_core::{Error, Layout, Loss, Precision, Result, Statistic};
 use firesteel_cpu::SPARSE_PAIR_PRICE;
 use firesteel_gpu::Profile;
 
@@ -74,7 +74,7 @@ impl Demand {
                     demand.padding_flops +=
                         (dense - SPARSE_PAIR_PRICE as f64 * pairs).max(0.0) * f64::from(layout.sparse);
                 }
-                (Statistic::Groups(Grouping::Nearest(_), _) | Statistic::Distances { .. }, _) => {
+                _ if statistic.metric().is_some() => {
                     demand.float64_flops += 2.0 * width * (layout.entries as f64 + rows);
                 }
                 (Statistic::Groups(..), _) => demand.float64_flops += 4.0 * layout.entries as f64,

@@ -165,10 +165,12 @@ pub fn check_single_weights(weights: &[f64]) -> Result<()> {
     misfit.map_or(Ok(()), |&weight| Err(beyond_single("weight", weight)))
 }
 
-/// Doubles become floats, in place. NaN and infinity stay, for the moments to find.
+/// Doubles become floats, in place. NaN and infinity stay, and only 0 becomes 0, for the moments to find.
 fn narrow(slot: &mut [u8], count: usize) -> Result<()> {
     const RUN: usize = 512;
     let is_misfit = |value: &f64| (value.abs() > SINGLE_RANGE) & (value.abs() < f64::INFINITY);
+    let least = f64::from(f32::MIN_POSITIVE);
+    let rounded = |x: f64| (if (x != 0.0) & (x.abs() < least) { least.copysign(x) } else { x }) as f32;
     let mut singles = [0f32; RUN];
     for first in (0..count).step_by(RUN) {
         let doubles = &cast_slice::<u8, f64>(&slot[8 * first..8 * count])[..RUN.min(count - first)];
@@ -178,7 +180,7 @@ fn narrow(slot: &mut [u8], count: usize) -> Result<()> {
                 doubles.iter().copied().find(is_misfit).unwrap_or_default(),
             ));
         }
-        singles.iter_mut().zip(doubles).for_each(|(single, &double)| *single = double as f32);
+        singles.iter_mut().zip(doubles).for_each(|(single, &double)| *single = rounded(double));
         let bytes: &[u8] = cast_slice(&singles[..doubles.len()]);
         slot[4 * first..][..bytes.len()].copy_from_slice(bytes);
     }

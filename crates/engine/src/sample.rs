@@ -1,7 +1,7 @@
 //! Seeded rows and coefficients, for the self-test and the backends' tests.
 
 use fastrand::Rng;
-use firesteel_core::{Block, Features, Grouping, Loss, Metric, SimpleLoss, Statistic};
+use firesteel_core::{Block, Features, Loss, Metric, SimpleLoss, Statistic};
 
 #[derive(Clone)]
 pub struct Sample {
@@ -33,11 +33,11 @@ pub fn coefficients(statistic: Statistic, cols: usize) -> Vec<f64> {
         }
         // Poisson, with its logarithm.
         Statistic::Reweighted => values[cols + 2..].copy_from_slice(&[1.0, 0.0, 0.0, 0.0]),
-        Statistic::Groups(Grouping::Nearest(metric), _) | Statistic::Distances { metric, .. } => {
+        _ if statistic.metric().is_some() => {
             let (centres, norms) = values.split_at_mut(width * cols);
             for (centre, norm) in centres.chunks_mut(cols).zip(norms) {
                 *norm = centre.iter().map(|c| c * c).sum();
-                if metric == Metric::Cosine {
+                if statistic.metric() == Some(Metric::Cosine) {
                     centre.iter_mut().for_each(|c| *c /= norm.sqrt());
                     *norm = 1.0;
                 }

@@ -54,6 +54,9 @@ FS_KERNEL transpose_centres(Input coefficients, fs_long cols, fs_long count, Out
   if (at < cols * count) transposed[at] = coefficients[at % count * cols + at / count];
 }
 
+// Rounded, where a compiler would fuse a·b with the next sum.
+FS_FUNCTION double product(double a, double b) { return fma(a, b, 0.0); }
+
 // As dense_nearest.cl, and the lanes share out the centres.
 FS_KERNEL sparse_nearest(FS_ASSIGN, Input transposed) {
   Input shifts = (Input)shift_address;
@@ -64,13 +67,19 @@ FS_KERNEL sparse_nearest(FS_ASSIGN, Input transposed) {
     const Span span = spans[at];
     FS_EACH_RUN_OF_ROWS(own, span) {
       const Row row = row_of(span, own, cols);
-      double best = -FS_INFINITY;
+      double best = -FS_INFINITY, norm = 0;
       int winner = 0;
+      for (int entry = 0; entry < (grouping == BY_LENGTHS ? row.count : 0); entry++) {
+        norm += product(value_at(row, entry, shifts), value_at(row, entry, shifts));
+      }
+      norm = product(sqrt(norm), sqrt(norm));
       for (int k = lane; k < count; k += lanes) {
-        double score = grouping == COSINE ? 0 : -0.5 * coefficients[count * cols + k];
+        const double square = grouping == COSINE ? 0 : coefficients[count * cols + k];
+        double sum = 0;
         for (int entry = 0; entry < row.count; entry++) {
-          score += value_at(row, entry, shifts) * FS_LOAD(transposed + col_at(row, entry) * count + k);
+          sum += product(value_at(row, entry, shifts), FS_LOAD(transposed + col_at(row, entry) * count + k));
         }
+        const double score = 2 * sum - (norm + (grouping == BY_LENGTHS ? product(sqrt(square), sqrt(square)) : square));
         winner = score > best ? k : winner;
         best = score > best ? score : best;
       }
@@ -88,7 +97,7 @@ FS_KERNEL measure_rows(FS_ASSIGN) {
   const int lane = FS_THREAD % (int)lanes;
   FS_EACH_SPAN(at, FS_GROUP) {
     const Span span = spans[at];
-    const bool is_direct = !span.offsets && grouping == EUCLIDEAN;
+    const bool is_direct = !span.offsets && grouping != COSINE;
     FS_EACH_RUN_OF_ROWS(own, span) {
       const Row row = row_of(span, own, cols);
       Input centre = coefficients + groups[span.first_row + min(own, (int)span.rows - 1)] * cols;
@@ -139,7 +148,7 @@ FS_KERNEL settle_rows(FS_ASSIGN, Nullable distances) {
         scale = 1 / sqrt(norm);
         norm = norm > 0 ? 1 : FS_NAN;
       }
-      const bool is_direct = !span.offsets && grouping == EUCLIDEAN;
+      const bool is_direct = !span.offsets && grouping != COSINE;
       if (!is_direct) distance = norm - 2 * scale * distance + centre_norms[groups[index]];
       if (distance < FS_CANCELLED * norm && !(is_direct && distance == 0)) {
         const Row row = row_of(span, own, cols);

@@ -56,7 +56,7 @@ FS_FUNCTION double value_at(Row row, int entry, Input shifts) {
       Input coefficients, Nullable shift_address, Output phis, Output panel
 
 // `Grouping` in crates/core.
-enum { LABEL_SUMS, LABEL_MOMENTS, EUCLIDEAN, COSINE };
+enum { LABEL_SUMS, LABEL_MOMENTS, EUCLIDEAN, COSINE, BY_LENGTHS };
 
 #define FS_NAN (FS_INFINITY - FS_INFINITY)
 

@@ -1,7 +1,8 @@
 //! The one way from Java into Rust: errors and panics leave as exceptions.
 
 use firesteel_core::{Error, catch_panic};
-use jni::errors::ThrowRuntimeExAndDefault;
+use jni::errors::Error::JniCall;
+use jni::errors::{JniError, ThrowRuntimeExAndDefault};
 use jni::strings::JNIString;
 use jni::{Env, EnvUnowned};
 
@@ -31,6 +32,9 @@ pub fn guard<'local, T: Default>(
     let guarded = |env: &mut Env<'local>| {
         let cause = match catch_panic(|| Ok(body(env))) {
             Ok(Ok(value)) => return Ok(value),
+            Ok(Err(Failure::Jvm(JniCall(JniError::NoMemory)))) => {
+                Error::OutOfMemory("the JVM's heap has no room for a result".into())
+            }
             Ok(Err(Failure::Jvm(cause))) => return Err(cause),
             Ok(Err(Failure::Engine(cause))) | Err(cause) => cause,
         };

@@ -12,9 +12,6 @@ use firesteel_core::{Error, Result};
 
 use crate::matrix;
 
-/// A column that keeps less than this share of its square, beside the earlier ones, depends on them.
-const DEPENDENT: f64 = 1e-13;
-
 pub struct Equations<'a> {
     /// C, with the ridge on its diagonal.
     pub covariance: &'a [f64],
@@ -26,7 +23,8 @@ pub struct Equations<'a> {
 }
 
 impl Equations<'_> {
-    /// u, and then the diagonal of the matrix's inverse. An intercept is the last of each. `None` if it is singular.
+    /// u, and then the diagonal of the matrix's inverse. An intercept is the last of each. Last comes the least share
+    /// of its square that a column keeps beside the earlier ones. `None` if one keeps nothing.
     pub fn solve(&self) -> Result<Option<Vec<f64>>> {
         let (covariance, cols) = (matrix::square(self.covariance)?, self.means.len());
         if covariance.nrows() != cols || self.with_label.len() != cols {
@@ -58,7 +56,7 @@ impl Equations<'_> {
         let stack = MemStack::new(&mut scratch);
         let factored =
             cholesky_in_place(lower.as_mut(), Default::default(), Par::Seq, stack, Default::default());
-        if factored.is_err() || (0..side).any(|j| lower[(j, j)].powi(2) <= DEPENDENT * sizes[j]) {
+        if factored.is_err() {
             return Ok(None);
         }
         let mut inverse = matrix::zeros(side)?;
@@ -75,7 +73,8 @@ impl Equations<'_> {
         let diagonal = |j: usize| {
             if j == p { (&inverse * &back).squared_norm_l2() } else { inverse.col(j).squared_norm_l2() }
         };
-        Ok(Some(solution.chain((0..side).map(diagonal)).collect()))
+        let kept = (0..side).map(|j| lower[(j, j)].powi(2) / sizes[j]).fold(f64::INFINITY, f64::min);
+        Ok(Some(solution.chain((0..side).map(diagonal)).chain([kept]).collect()))
     }
 }
 
@@ -95,6 +94,7 @@ mod tests {
         }
         .solve()
         .unwrap()
+        .and_then(|mut solved| (solved.pop() > Some(1e-13)).then_some(solved))
     }
 
     fn assert_near(found: &[f64], expected: &[f64]) {

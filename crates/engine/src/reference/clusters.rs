@@ -18,10 +18,21 @@ fn nearest(entries: &mut Entries, metric: Metric, op: &Op<'_>, is_sparse: bool) 
     let x = dense(entries, op.cols);
     let centres = op.coefficients.chunks(op.cols).take(op.statistic.width());
     let distances = centres.map(|centre| x.iter().zip(centre).map(|(x, c)| (x - c).powi(2)).sum::<f64>());
-    let (centre, distance) =
-        distances.enumerate().min_by(|a, b| a.1.total_cmp(&b.1)).expect("there is a centre");
+    let mut ranked: Vec<_> =
+        distances.enumerate().map(|(centre, distance)| (distance, centre, distance)).collect();
+    if is_sparse && metric == Metric::ByLengths {
+        let (own, squares) = (norm(entries).sqrt().powi(2), &op.coefficients[ranked.len() * op.cols..]);
+        for ((rank, ..), (centre, square)) in
+            ranked.iter_mut().zip(op.coefficients.chunks(op.cols).zip(squares))
+        {
+            *rank = (own + square.sqrt().powi(2))
+                - 2.0 * entries.iter().map(|&(col, x)| x * centre[col]).sum::<f64>();
+        }
+    }
+    let (_, centre, distance) =
+        ranked.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)).expect("there is a centre");
     // A product may stand in for the differences, but not where it would lose more than seven digits.
-    let is_direct = !is_sparse && metric == Metric::Euclidean;
+    let is_direct = !is_sparse && metric != Metric::Cosine;
     (centre, distance, distance + if is_direct { 0.0 } else { norm(entries).min(1e4 * distance) })
 }
 
@@ -54,7 +65,7 @@ impl Reference {
                 (by_label(), counted(&entries, |x| x < 0.0), counted(&entries, |x| x != 0.0 && x != 1.0), 0.0)
             }
             Grouping::LabelMoments => (by_label(), f64::from(weight > 0.0), 0.0, 0.0),
-            Grouping::Nearest(metric) => {
+            Grouping::Nearest(metric) | Grouping::Census(metric) => {
                 let (centre, distance, size) = nearest(&mut entries, metric, op, is_sparse);
                 (centre, weight * distance, 0.0, weight * size)
             }
@@ -64,7 +75,7 @@ impl Reference {
                 Grouping::LabelMoments => {
                     moments(weight, x - op.coefficients[count + group * cols + col]).to_vec()
                 }
-                _ => vec![weight * x],
+                _ => vec![weight * x; grouping.planes()],
             };
             for (plane, &term) in terms.iter().enumerate() {
                 self.add((group * terms.len() + plane) * cols + col, term, term);

@@ -16,6 +16,7 @@ cases!(
     groups_by_label,
     nearest_centres,
     ties_go_to_the_first_centre,
+    near_ties_need_all_digits,
     far_clusters_keep_their_digits,
     a_row_of_zeros_has_no_cosine,
     mixtures,
@@ -197,9 +198,27 @@ fn ties_go_to_the_first_centre(rig: &Rig) {
     };
     let centres: Vec<_> = grid(12, 2).rev().chain(grid(12, 2)).collect();
     let (samples, coefficients) = with_centres(&grid(24, 1).collect::<Vec<_>>(), &centres);
-    samples
-        .iter()
-        .for_each(|sample| assert_with(rig, sample, Statistic::Groups(EUCLIDEAN, 288), &coefficients, None));
+    for grouping in [EUCLIDEAN, Grouping::Nearest(Metric::ByLengths), Grouping::Census(Metric::ByLengths)] {
+        samples.iter().for_each(|sample| {
+            assert_with(rig, sample, Statistic::Groups(grouping, 288), &coefficients, None)
+        });
+    }
+}
+
+fn near_ties_need_all_digits(rig: &Rig) {
+    for unit in [1.0, 2f64.powi(-80), 2f64.powi(70)] {
+        let centres: Vec<_> = (0..40).map(|at| [f64::from(at) * unit, unit]).collect();
+        // One row in five is a hair to either side of the middle between two centres.
+        let draws = numbers(36, 1000, 1.0).into_iter().enumerate();
+        let rows: Vec<_> = draws
+            .map(|(at, draw)| {
+                [(at % 39) as f64 + 0.5 + draw.signum() * if at % 5 == 0 { 1e-9 } else { 0.3 }, draw]
+            })
+            .map(|row| row.map(|x| x * unit))
+            .collect();
+        let ([dense, _], coefficients) = with_centres(&rows, &centres);
+        assert_with(rig, &dense, Statistic::Groups(EUCLIDEAN, 40), &coefficients, None);
+    }
 }
 
 fn far_clusters_keep_their_digits(rig: &Rig) {
@@ -238,7 +257,8 @@ fn all_of_them_over_mixed_blocks_beyond_the_budget(rig: &Rig) {
         write(&table, 3, &blocks[..3]).unwrap();
         write(&table, 5, &blocks[3..]).unwrap();
         let groups =
-            [Grouping::LabelSums, Grouping::LabelMoments, EUCLIDEAN].map(|by| Statistic::Groups(by, 3));
+            [Grouping::LabelSums, Grouping::LabelMoments, EUCLIDEAN, Grouping::Census(Metric::ByLengths)]
+                .map(|by| Statistic::Groups(by, 3));
         for statistic in
             [Statistic::Gram, Statistic::Reweighted, Statistic::Mixture(2)].into_iter().chain(groups)
         {

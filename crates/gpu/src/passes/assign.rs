@@ -31,8 +31,11 @@ pub fn code(grouping: Grouping) -> Arg {
     Long(match grouping {
         Grouping::LabelSums => 0,
         Grouping::LabelMoments => 1,
-        Grouping::Nearest(Metric::Euclidean) => 2,
-        Grouping::Nearest(Metric::Cosine) => 3,
+        Grouping::Nearest(metric) | Grouping::Census(metric) => match metric {
+            Metric::Euclidean => 2,
+            Metric::Cosine => 3,
+            Metric::ByLengths => 4,
+        },
     })
 }
 
@@ -52,7 +55,7 @@ pub fn plan(launches: &mut Launches<'_>, blocks: &[DeviceBlock], grouping: Group
         (launches.cols, launches.width, total_rows(blocks), program(launches.precision));
     let (groups, factors, firsts) =
         (launches.scratch(rows.div_ceil(2))?, launches.scratch(rows)?, launches.scratch(rows)?);
-    let seconds = if let Grouping::Nearest(_) = grouping { firsts } else { launches.scratch(rows)? };
+    let seconds = if launches.statistic.metric().is_some() { firsts } else { launches.scratch(rows)? };
     let (coefficients, shift, lanes) = (launches.coefficients(0), launches.shift(), lanes_per_row(blocks));
     let most = 4 * launches.kernel(&program, "measure_rows")?.resident_groups;
     let shares = Shares::deal(launches, blocks, THREADS / lanes, most)?;
@@ -65,7 +68,7 @@ pub fn plan(launches: &mut Launches<'_>, blocks: &[DeviceBlock], grouping: Group
         Ok(())
     };
 
-    let Grouping::Nearest(metric) = grouping else {
+    let Some(metric) = launches.statistic.metric() else {
         if grouping == Grouping::LabelSums {
             step(launches, "label_rows", lanes, &[])?;
         }

@@ -56,6 +56,9 @@ pub fn plan(
         })
     };
     sum(launches, true)?;
+    if width == 0 {
+        return Ok(());
+    }
     let Some((columns, copy)) = columns else { return sum(launches, false) };
 
     let (parts, result) = (Pointer(launches.zeroed(columns.parts * width)?), launches.result());

@@ -117,8 +117,8 @@ public final class Native {
   public static native double[] eigen(double[] symmetric, int count);
 
   /**
-   * The {@code Equations} of crates/learn. Returns the solution and then the diagonal of the inverse, or
-   * null if they are singular.
+   * The {@code Equations} of crates/learn. Returns the solution, the diagonal of the inverse and the least
+   * pivot's share, or null if they are singular.
    */
   public static native double[] solveNormal(
       double[] covariance, double[] means, double[] withLabel, double labelMean, boolean hasIntercept);

@@ -77,6 +77,8 @@ object Dispatch {
     try Right(adapter.run(invocation, call))
     catch {
       case obstacle: Obstacle => Left(obstacle)
+      // What the adapter held is free again.
+      case _: OutOfMemoryError => Left(Declined("the driver's heap has no room for the model's statistics"))
       case cause: LinkageError => Left(Declined(s"this Spark lacks an internal that firesteel uses: $cause"))
     }
 

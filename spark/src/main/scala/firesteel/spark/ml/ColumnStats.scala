@@ -61,10 +61,15 @@ object ColumnStats {
     stats
   }
 
+  /** For a fit that needs no statistics, but for what they say of float32. */
+  def checkPrecision(call: Call, rows: ResidentRows): Unit =
+    if (call.settings.precision == Settings.Float32) of(call, rows): Unit
+
   /** A float32 has seven digits, and its coefficient, of about 1/σ, must be one too. */
   private def checkFloat32(call: Call, stats: ColumnStats): Unit = {
     val cols = stats.deviation.indices
-    for (col <- cols.find(col => stats.deviation(col) > 0 && stats.deviation(col) < 1e-18))
+    def unit(col: Int) = if (stats.deviation(col) > 0) stats.deviation(col) else math.abs(stats.mean(col))
+    for (col <- cols.find(col => unit(col) > 0 && unit(col) < 1e-18))
       throw Obstacle.Declined(s"feature $col is too small for spark.firesteel.precision=float32")
     val rounded = cols.find { col =>
       val size = math.abs(stats.mean(col))

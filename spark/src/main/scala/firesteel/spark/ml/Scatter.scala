@@ -71,13 +71,16 @@ object Scatter {
           col += 1
         }
       }
+      val isConstant = ColumnStats.isRounding(labelSpread, labelSquares)
       Scatter(
         weight,
         Array.tabulate(cols)(col => shift(col) + gap(col)),
         spread,
-        Array.tabulate(cols)(col => if (varies(col)) sum(label, col) - sum(label, one) * gap(col) else 0.0),
+        Array.tabulate(cols)(col =>
+          if (varies(col) && !isConstant) sum(label, col) - sum(label, one) * gap(col) else 0.0
+        ),
         labelMean,
-        if (ColumnStats.isRounding(labelSpread, labelSquares)) 0.0 else labelSpread
+        if (isConstant) 0.0 else labelSpread
       )
     }
   }

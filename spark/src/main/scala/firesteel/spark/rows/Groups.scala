@@ -19,9 +19,6 @@ final class Groups private (sums: Array[Double], count: Int, planes: Int, cols: 
 object Groups {
   private val Tallies = 4
 
-  def checkSize(count: Int, cols: Int, planes: Int = 1): Unit =
-    Work.length((planes.toLong * cols + Tallies) * count, s"$count groups of $cols columns"): Unit
-
   /** One round. */
   def sum(
       rows: ResidentRows,
@@ -30,7 +27,7 @@ object Groups {
       planes: Int = 1,
       shift: Array[Double] = Array.emptyDoubleArray
   )(coefficients: => Array[Double]): Groups = {
-    checkSize(count, rows.cols, planes)
+    Work.length((planes.toLong * rows.cols + Tallies) * count, s"$count groups of ${rows.cols} columns"): Unit
     new Groups(rows.reduce(Op(statistic, rows.cols, count, coefficients, shift)), count, planes, rows.cols)
   }
 }

@@ -24,12 +24,13 @@ object KMeansFit extends Adapter {
       val space = new Space(call, rows, measure)
       val drawn =
         Start(k, estimator.getInitMode, estimator.getInitSteps, estimator.getSeed).centres(call, space)
-      val start = if (space.isCosine && usesBlocks(estimator, dataset, rows)) drawn.map(space.unit) else drawn
-      val core = Lloyd(measure, estimator.getMaxIter, estimator.getTol).from(call, space, start)
-      val (groups, _) = space.assign(core.clusterCenters.toSeq.map(_.toArray))
+      val inBlocks = usesBlocks(estimator, dataset, rows)
+      val start = if (space.isCosine && inBlocks) drawn.map(space.unit) else drawn
+      val core = Lloyd(measure, estimator.getMaxIter, estimator.getTol, inBlocks).from(call, space, start)
+      val sizes = space.census(core.clusterCenters.toSeq)
       call.time("model") {
         val model = SparkModels.kMeans(estimator, dataset, core)
-        setSizes(model.summary, start.indices.map(groups.rows).padTo(k, 0L))
+        setSizes(model.summary, sizes.padTo(k, 0L))
         model
       }
     }
@@ -69,18 +70,22 @@ object RddKMeansFit extends Adapter {
       }
       if (start.exists(_.length != rows.cols))
         throw Obstacle.BadInput(s"the initial centres do not have ${rows.cols} elements")
-      Lloyd(measure, algorithm.getMaxIterations, algorithm.getEpsilon).from(call, space, start)
+      Lloyd(measure, algorithm.getMaxIterations, algorithm.getEpsilon, inBlocks = false).from(
+        call,
+        space,
+        start
+      )
     }
   }
 }
 
 /** A cluster without weight keeps its centre. The cost is that of the centres before their last move. */
-private final case class Lloyd(measure: String, maxIterations: Int, tolerance: Double) {
+private final case class Lloyd(measure: String, maxIterations: Int, tolerance: Double, inBlocks: Boolean) {
   def from(call: Call, space: Space, start: Seq[Array[Double]]): rdd.KMeansModel = call.time("optimizer") {
     val centres = start.toArray
     var (iterations, cost, hasSettled) = (0, 0.0, false)
     while (iterations < maxIterations && !hasSettled) {
-      val (groups, total) = space.assign(centres.toSeq)
+      val (groups, total) = space.assign(centres.toSeq.map(Vectors.dense), inBlocks)
       hasSettled = true
       for (k <- centres.indices if groups.weight(k) > 0) {
         val moved = space.centroid(groups, k)

@@ -5,7 +5,7 @@ import org.apache.spark.ml.linalg.{DenseMatrix, Vectors}
 import org.apache.spark.ml.stat.distribution.MultivariateGaussian
 
 import firesteel.engine.Native
-import firesteel.spark.{Adapter, Call, Obstacle, Settings}
+import firesteel.spark.{Adapter, Call, Obstacle}
 import firesteel.spark.ml.{ColumnStats, Estimators, SparkModels}
 import firesteel.spark.rows.{Op, ResidentRows, Source, Work}
 import firesteel.spark.seam.Invocation
@@ -21,26 +21,18 @@ object MixtureFit extends Adapter {
     ResidentRows.using(call, source) { rows =>
       val (k, side) = (estimator.getK, rows.cols + 1L)
       Estimators.checkWidth(estimator, dataset, rows.cols)
+      if (rows.cols >= 46340) throw Obstacle.BadInput(s"${rows.cols} columns are too many for a mixture")
       Work.length(
         BigInt(side * side + 2).*(k).min(Long.MaxValue).toLong,
         s"$k covariances of ${rows.cols} columns"
       ): Unit
       rows.expect("mixture", k)
-      // For what it says of float32.
-      if (call.settings.precision == Settings.Float32) ColumnStats.of(call, rows): Unit
+      ColumnStats.checkPrecision(call, rows)
 
       val samples = Sample.take(rows, withReplacement = true, k * SamplesEach, estimator.getSeed)
-      var components = samples.grouped(SamplesEach).map(Component.of(_, samples.map(_.weight).sum)).toVector
-      var (likelihoods, hasSettled) = (List(Double.MinValue), false)
-      while (likelihoods.size <= estimator.getMaxIter && !hasSettled) call.time("optimizer") {
-        val step = new Expectation(rows, components)
-        components = step.maximized
-        val isCycling = step.sizes.min <= rows.cols && isTrough(step.likelihood, likelihoods, estimator.getTol)
-        if (isCycling) call.note("a component has collapsed onto a few rows, and its rank goes to and fro")
-        hasSettled = isCycling || math.abs(step.likelihood - likelihoods.head) <= estimator.getTol
-        likelihoods ::= step.likelihood
-      }
-      val (likelihood, iterations) = (likelihoods.head, likelihoods.size - 1)
+      val start = samples.grouped(SamplesEach).map(Component.of(_, samples.map(_.weight).sum)).toVector
+      val (components, likelihood, iterations) =
+        call.time("optimizer")(iterate(call, rows, start, estimator.getMaxIter, estimator.getTol))
       val sizes = call.time("optimizer")(new Expectation(rows, components)).sizes
       call.time("model") {
         val (weights, gaussians) = (components.map(_.weight).toArray, components.map(_.gaussian).toArray)
@@ -51,13 +43,36 @@ object MixtureFit extends Adapter {
     }
   }
 
-  /** A component of no more rows than columns has only the variance that the floor of the densities lends it,
-    * and only while the other densities are low. So it gains and loses rank in turn. In Spark, rounding ends that
-    * cycle. We end it after the step from its less likely side.
+  /** Also the log-likelihood before the last step, and the number of steps.
+    *
+    * A component of no more rows than columns has only the variance that the floor of the densities lends it, and
+    * only while the other densities are low. So such components gain and lose rank in turn. In Spark, rounding ends
+    * that cycle. We end it with the likeliest model, once the likelihood falls to where it has been.
     */
-  private def isTrough(likelihood: Double, earlier: List[Double], tolerance: Double): Boolean = earlier match {
-    case peak :: trough :: _ => peak > likelihood + tolerance && math.abs(likelihood - trough) <= tolerance
-    case _ => false
+  private def iterate(
+      call: Call,
+      rows: ResidentRows,
+      start: Vector[Component],
+      maxIterations: Int,
+      tolerance: Double
+  ): (Vector[Component], Double, Int) = {
+    var (components, likeliest, likelihoods) = (start, start, List(Double.MinValue))
+    var (hasSettled, isCycling) = (false, false)
+    while (likelihoods.size <= maxIterations && !hasSettled && !isCycling) {
+      val step = new Expectation(rows, components)
+      def isNear(likelihood: Double) = math.abs(step.likelihood - likelihood) <= tolerance
+      hasSettled = isNear(likelihoods.head)
+      isCycling =
+        !hasSettled && step.sizes.min <= rows.cols && step.likelihood < likelihoods.head && likelihoods
+          .exists(isNear)
+      if (step.likelihood > likelihoods.max) likeliest = components
+      components = step.maximized
+      likelihoods ::= step.likelihood
+    }
+    if (isCycling) {
+      call.note("components have collapsed onto a few rows and do not settle, so the likeliest model is kept")
+      (likeliest, likelihoods.max, likelihoods.size - 1)
+    } else (components, likelihoods.head, likelihoods.size - 1)
   }
 }
 
@@ -88,10 +103,10 @@ private object Component {
 
   /** The samples' share of all weight, their mean, and their variances. */
   def of(samples: Array[Sample], totalWeight: Double): Component = {
-    val (cols, weight) = (samples.head.values.length, samples.map(_.weight).sum)
+    val (cols, weight) = (samples.head.values.size, samples.map(_.weight).sum)
     def average(col: Int)(term: Double => Double) =
       samples.map(own => own.weight * term(own.values(col))).sum / weight
-    val origin = samples.maxBy(_.weight).values
+    val origin = samples.maxBy(_.weight).values.toArray
     val mean = Array.tabulate(cols)(col => origin(col) + average(col)(_ - origin(col)))
     val covariance = new Array[Double](cols * cols)
     for (col <- 0 until cols)

@@ -1,12 +1,13 @@
 package firesteel.spark.ml.clustering
 
 import org.apache.spark.firesteel.Draws
+import org.apache.spark.mllib.linalg.{SparseVector, Vectors}
 
 import firesteel.engine.Native
 import firesteel.spark.rows.{ResidentRows, Site, Work}
 
-/** A row that was brought to the driver, dense. */
-private[clustering] final case class Sample(values: Array[Double], weight: Double)
+/** A row that was brought to the driver. */
+private[clustering] final case class Sample(values: SparseVector, weight: Double)
 
 private[clustering] object Sample {
 
@@ -15,23 +16,30 @@ private[clustering] object Sample {
     fetch(rows, Draws.sample(rows.partitions, withReplacement, count, seed))
 
   /** In the order of `places`. */
-  def fetch(rows: ResidentRows, places: Array[Draws.Place]): Array[Sample] =
-    if (places.isEmpty) Array.empty
-    else {
-      val length =
-        Work.length(places.length * (rows.cols + 2L), s"${places.length} rows of ${rows.cols} columns")
-      val records = rows.reduce(Fetch(places.map(_._1), places.map(_._2), 8L * length)).grouped(rows.cols + 2)
-      records.toArray.sortBy(_(0)).map(record => Sample(record.drop(2), record(1)))
+  def fetch(rows: ResidentRows, places: Array[Draws.Place]): Array[Sample] = {
+    val (samples, each) = (new Array[Sample](places.length), 2 * rows.entries / rows.labels.rows + 4)
+    if (places.nonEmpty) {
+      val length = Work.length(places.length * each, s"${places.length} rows of ${rows.cols} columns")
+      val records = rows.reduce(Fetch(places.map(_._1), places.map(_._2), 8L * length)).iterator
+      while (records.hasNext) {
+        val (index, weight, entries) = (records.next().toInt, records.next(), records.next().toInt)
+        val indices = Array.fill(entries)(records.next().toInt)
+        samples(index) =
+          Sample(new SparseVector(rows.cols, indices, Array.fill(entries)(records.next())), weight)
+      }
     }
+    samples
+  }
 
-  /** Each record is a place's index, the weight and the values. */
+  /** Each record is a place's index, the weight, and the number, columns and values of the entries. */
   private final case class Fetch(partitions: Array[Int], rows: Array[Long], bytes: Long) extends Work {
     override def run(table: Long, site: Site): Array[Double] = {
-      val (wanted, records) = (partitions.indices.groupBy(partitions(_)), Array.newBuilder[Double])
-      for ((partition, slot) <- site.partitions.zip(site.slots); own <- wanted.get(partition)) {
-        val fetched = Native.fetch(table, slot, own.map(rows).toArray)
-        for ((index, row) <- own.iterator.zip(fetched.grouped(fetched.length / own.size)))
-          records.addOne(index.toDouble).addAll(row)
+      val (slotOf, records) = (site.partitions.zip(site.slots).toMap, Array.newBuilder[Double])
+      for (index <- rows.indices; slot <- slotOf.get(partitions(index))) {
+        val fetched = Native.fetch(table, slot, Array(rows(index)))
+        val row = Vectors.dense(fetched.tail).toSparse
+        records ++= Array(index.toDouble, fetched.head, row.indices.length.toDouble)
+        records ++= row.indices.map(_.toDouble) ++= row.values
       }
       records.result()
     }

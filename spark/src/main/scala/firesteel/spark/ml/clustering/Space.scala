@@ -1,10 +1,10 @@
 package firesteel.spark.ml.clustering
 
-import org.apache.spark.mllib.linalg.Vectors
+import org.apache.spark.mllib.linalg.{Vector, Vectors}
 
 import firesteel.spark.{Call, Obstacle}
 import firesteel.spark.ml.{ColumnStats, Shift}
-import firesteel.spark.rows.{Groups, Op, ResidentRows}
+import firesteel.spark.rows.{Groups, Op, ResidentRows, Work}
 
 /** The rows under a distance measure, "euclidean" or "cosine". Between rows of length 1, the engine's squared
   * distance is twice the cosine distance.
@@ -12,20 +12,28 @@ import firesteel.spark.rows.{Groups, Op, ResidentRows}
 private[clustering] final class Space(call: Call, val rows: ResidentRows, measure: String) {
   val isCosine: Boolean = measure == "cosine"
   private val cols = rows.cols
+  private val isDense = rows.entries == rows.labels.rows * cols
+
+  /** The engine's name for the way in which Spark ranks the centres, row by row. */
+  private val metric = if (isCosine) measure else "by lengths"
 
   /** Moves the origin to the rows, so that ‖x‖² − 2x·c + ‖c‖² keeps its digits. It moves by a multiple of a power
-    * of two near σ, which leaves whole numbers exact, and so their ties.
+    * of two near σ, which leaves whole numbers exact, and so their ties. Sparse rows stay put for as long as they
+    * can afford to, since Spark's rounding breaks their ties.
     */
   private val shift = new Shift(
-    if (isCosine) new Array(cols)
-    else {
+    if (isCosine) {
+      ColumnStats.checkPrecision(call, rows)
+      new Array(cols)
+    } else {
       val stats = ColumnStats.of(call, rows)
       // Rows of weight zero have distances too, and must store every column that is shifted.
-      val canShift = rows.labels.positiveRows == rows.labels.rows || rows.entries == rows.labels.rows * cols
+      val canShift = rows.labels.positiveRows == rows.labels.rows || isDense
+      val affordable = if (isDense) 0.0 else 100 * stats.deviation.max
       Array.tabulate(cols) { col =>
         val (mean, deviation) = (stats.mean(col), stats.deviation(col))
         val step = math.scalb(1.0, math.getExponent(deviation))
-        if (!canShift || !stats.isFull(col) || math.abs(mean) <= deviation) 0.0
+        if (!canShift || !stats.isFull(col) || math.abs(mean) <= deviation.max(affordable)) 0.0
         else if (deviation == 0) mean
         else math.rint(mean / step) * step
       }
@@ -39,10 +47,14 @@ private[clustering] final class Space(call: Call, val rows: ResidentRows, measur
   }
 
   /** To find each row's nearest centre. */
-  def nearest(centres: Seq[Array[Double]]): Op = {
-    Groups.checkSize(centres.size, cols)
-    val coefficients = new Array[Double](centres.size * (cols + 1))
-    for ((centre, k) <- centres.iterator.map(own => if (isCosine) unit(own) else own).zipWithIndex) {
+  def nearest(centres: Seq[Vector]): Op = {
+    val coefficients =
+      new Array[Double](Work.length(centres.size * (cols + 1L), s"${centres.size} centres of $cols columns"))
+    for (
+      (centre, k) <- centres.iterator
+        .map(own => if (isCosine) unit(own.toArray) else own.toArray)
+        .zipWithIndex
+    ) {
       var (col, norm) = (0, 0.0)
       while (col < cols) {
         val moved = centre(col) - shift(col)
@@ -52,14 +64,30 @@ private[clustering] final class Space(call: Call, val rows: ResidentRows, measur
       }
       coefficients(centres.size * cols + k) = norm
     }
-    Op(measure, cols, centres.size, coefficients, shift.ifAny)
+    Op(metric, cols, centres.size, coefficients, shift.ifAny)
   }
 
-  /** One round. Also the weighted cost. */
-  def assign(centres: Seq[Array[Double]]): (Groups, Double) = {
-    val groups = Groups.sum(rows, measure, centres.size, shift = shift.ifAny)(nearest(centres).coefficients)
-    (groups, checked(centres.indices.map(groups.tally(_, 0)).sum) / (if (isCosine) 2 else 1))
+  /** One round. Also the weighted cost.
+    *
+    * @param inBlocks as in Spark's block solver, which gives every exact tie to the first centre
+    */
+  def assign(centres: Seq[Vector], inBlocks: Boolean): (Groups, Double) = {
+    val groups = sum(if (inBlocks) measure else metric, centres, planes = 1)
+    (groups, cost(groups, centres.size))
   }
+
+  /** One round, for the rows that are nearest to each centre. */
+  def census(centres: Seq[Vector]): Seq[Long] = {
+    val groups = sum(s"$metric census", centres, planes = 0)
+    cost(groups, centres.size): Unit
+    centres.indices.map(groups.rows)
+  }
+
+  private def sum(statistic: String, centres: Seq[Vector], planes: Int): Groups =
+    Groups.sum(rows, statistic, centres.size, planes, shift.ifAny)(nearest(centres).coefficients)
+
+  private def cost(groups: Groups, count: Int): Double =
+    checked((0 until count).map(groups.tally(_, 0)).sum) / (if (isCosine) 2 else 1)
 
   def checked(cost: Double): Double = if (java.lang.Double.isFinite(cost)) cost else throw undefined
 

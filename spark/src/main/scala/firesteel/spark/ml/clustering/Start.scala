@@ -1,7 +1,9 @@
 package firesteel.spark.ml.clustering
 
+import java.util.{Arrays, BitSet}
+
 import org.apache.spark.firesteel.Draws
-import org.apache.spark.mllib.linalg.Vectors
+import org.apache.spark.mllib.linalg.{SparseVector, Vectors}
 
 import firesteel.engine.Native
 import firesteel.spark.Call
@@ -12,20 +14,18 @@ import firesteel.spark.rows.{Op, Site, Work}
 private[clustering] final case class Start(k: Int, mode: String, steps: Int, userSeed: Long) {
   private val seed = Draws.firstInt(userSeed)
 
-  def centres(call: Call, space: Space): Seq[Array[Double]] =
-    if (mode == "random") distinct(sample(space, k))
-    else {
-      val candidates = distinct((0 until steps).foldLeft(sample(space, 1))(oversample(space)))
-      if (candidates.size <= k) candidates else reduce(call, space, candidates)
-    }
+  def centres(call: Call, space: Space): Seq[Array[Double]] = {
+    val candidates =
+      if (mode == "random") sample(space, k).distinct
+      else (0 until steps).foldLeft(sample(space, 1))(oversample(space)).distinct
+    if (candidates.size <= k) candidates.map(_.toArray) else reduce(call, space, candidates)
+  }
 
-  private def sample(space: Space, count: Int): Seq[Array[Double]] =
+  private def sample(space: Space, count: Int): Seq[SparseVector] =
     Sample.take(space.rows, withReplacement = false, count, seed.toLong).toSeq.map(_.values)
 
-  private def distinct(points: Seq[Array[Double]]): Seq[Array[Double]] = points.distinctBy(Vectors.dense)
-
   /** A step of k-means‖ adds each row with probability 2k·cost/Σcost. */
-  private def oversample(space: Space)(centres: Seq[Array[Double]], step: Int): Seq[Array[Double]] = {
+  private def oversample(space: Space)(centres: Seq[SparseVector], step: Int): Seq[SparseVector] = {
     val records =
       space.rows.reduce(Start.Lottery(space.nearest(centres), k, seed ^ (step << 16))).grouped(4).toArray
     val (totals, tickets) = records.partition(_(0) < 0)
@@ -35,15 +35,18 @@ private[clustering] final case class Start(k: Int, mode: String, steps: Int, use
     centres ++ Sample.fetch(space.rows, chosen.sorted).map(_.values)
   }
 
-  /** Each candidate counts as often as rows are nearest to it, whatever their weights. */
-  private def reduce(call: Call, space: Space, candidates: Seq[Array[Double]]): Seq[Array[Double]] = {
-    val (groups, _) = space.assign(candidates)
-    val counts = Array.tabulate(candidates.size)(groups.rows(_).toDouble)
+  /** Each candidate counts as often as rows are nearest to it, whatever their weights. Only their columns matter. */
+  private def reduce(call: Call, space: Space, candidates: Seq[SparseVector]): Seq[Array[Double]] = {
+    val counts = space.census(candidates).map(_.toDouble).toArray
     call.time("optimizer") {
-      Estimators
-        .onDriver(Native.seedCentres(Array.concat(candidates: _*), counts, k))
-        .grouped(space.rows.cols)
-        .toSeq
+      val used = new BitSet
+      candidates.foreach(_.indices.foreach(used.set))
+      val cols = used.stream.toArray
+      val points = new Array[Double](candidates.size * cols.length)
+      for ((candidate, row) <- candidates.zipWithIndex)
+        candidate.foreachActive((col, x) => points(row * cols.length + Arrays.binarySearch(cols, col)) = x)
+      val centres = Estimators.onDriver(Native.seedCentres(points, counts, k))
+      centres.grouped(cols.length).map(Vectors.sparse(space.rows.cols, cols, _).toArray).toSeq
     }
   }
 }

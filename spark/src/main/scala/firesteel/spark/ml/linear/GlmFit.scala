@@ -91,7 +91,9 @@ private final class GlmFit(
     (line, steps)
   }
 
-  /** The first step takes its means from the labels, and only its penalty is standardised. */
+  /** The first step takes its means from the labels, and only its penalty is standardised. The working weights
+    * of a level without events then shrink without end, and so do the pivots: a step that they hide is not taken.
+    */
   private def step(last: Option[Line]): Line = {
     val margins = last.fold(new Array[Double](rows.cols + 1)) { line =>
       shift.margins(line.slopes.padTo(rows.cols, 0.0), line.intercept)
@@ -101,9 +103,16 @@ private final class GlmFit(
       Op("reweighted", rows.cols, 1, coefficients, shift.ifAny)
     }
     centre = scatter.labelMean
-    if (!isEmpty)
-      LeastSquares(estimator.getFitIntercept, estimator.getRegParam, last.isEmpty, last.isEmpty)
-        .solve(call, scatter)
-    else Line(Array.empty, scatter.labelMean, Array(if (scatter.labelSpread == 0) 0 else 1 / scatter.weight))
+    val solver = LeastSquares(estimator.getFitIntercept, estimator.getRegParam, last.isEmpty, last.isEmpty)
+    last match {
+      case _ if isEmpty =>
+        Line(Array.empty, scatter.labelMean, Array(if (scatter.labelSpread == 0) 0 else 1 / scatter.weight))
+      case Some(line) if line.isFactored =>
+        solver.factor(call, scatter).getOrElse {
+          call.note("the working weights of some rows have vanished, so the fit ends there")
+          line
+        }
+      case _ => solver.solve(call, scatter)
+    }
   }
 }

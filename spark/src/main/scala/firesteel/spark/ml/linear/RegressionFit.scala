@@ -4,7 +4,7 @@ import org.apache.spark.ml.linalg.Vectors
 import org.apache.spark.ml.regression.{LinearRegression, LinearRegressionModel}
 import org.apache.spark.sql.Dataset
 
-import firesteel.spark.{Adapter, Call}
+import firesteel.spark.{Adapter, Call, Obstacle}
 import firesteel.spark.ml.{ColumnStats, Estimators, Scatter, SparkModels}
 import firesteel.spark.rows.{Labels, ResidentRows}
 import firesteel.spark.seam.{Invocation, Private}
@@ -27,13 +27,19 @@ private final class RegressionFit(call: Call, estimator: LinearRegression, rows:
   private val isNormal =
     !isHuber && (estimator.getSolver == "normal" || estimator.getSolver == "auto" && cols <= LeastSquares.MostColumns)
   if (isNormal) LeastSquares.checkWidth(cols)
+  if (isNormal && estimator.getMaxIter == 0)
+    throw Obstacle.BadInput("the normal solver needs a positive maxIter")
   rows.expect(if (isNormal) "gram" else if (isHuber) "huber" else "squared", 1)
   private val stats = ColumnStats.of(call, rows)
   if (!java.lang.Double.isFinite(labels.spread)) throw ColumnStats.notFinite("the label")
+  private val deviation = math.sqrt(labels.variance(labels.spread))
+  private val isJustIntercept = deviation == 0 && (hasIntercept || labels.mean == 0)
 
   def fit(dataset: Dataset[_]): LinearRegressionModel = {
     val (line, scale) = if (isNormal) (normal(), 1.0) else call.time("optimizer")(iterated())
-    val model = SparkModels.linear(estimator, Vectors.dense(line.slopes).compressed, line.intercept, scale)
+    val slopes = Vectors.dense(line.slopes)
+    val stored = if (!isNormal && isJustIntercept) slopes.toSparse else slopes.compressed
+    val model = SparkModels.linear(estimator, stored, line.intercept, scale)
     val estimates =
       if (isNormal) line.slopes ++ Option.when(hasIntercept)(line.intercept) else Array.emptyDoubleArray
     call.time("model")(RegressionSummary.attach(call, model, dataset, rows, stats, line, estimates))
@@ -55,8 +61,7 @@ private final class RegressionFit(call: Call, estimator: LinearRegression, rows:
 
   /** And the scale of Huber's loss, or 1. */
   private def iterated(): (Line, Double) = {
-    val deviation = math.sqrt(labels.variance(labels.spread))
-    if (deviation == 0 && (hasIntercept || labels.mean == 0)) {
+    if (isJustIntercept) {
       call.warn(LeastSquares.ConstantLabel)
       (Line(new Array(cols), labels.mean), 1)
     } else if (deviation == 0 && penalty != 0) throw LeastSquares.Unscalable

@@ -10,10 +10,17 @@ import firesteel.spark.rows.{Op, ResidentRows}
 private[statistics] final class Products(call: Call, rows: ResidentRows) {
   private val cols = rows.cols
 
-  /** AᵀA. */
-  def gramian(): Matrix = {
+  private def expectSquare(): Unit = {
+    if (cols > Spectrum.WidestCovariance)
+      throw Obstacle.BadInput(s"$cols columns are too many for their products")
     Scatter.checkSize(cols)
     rows.expect("gram", 1)
+  }
+
+  /** AᵀA. */
+  def gramian(): Matrix = {
+    expectSquare()
+    ColumnStats.checkPrecision(call, rows)
     val lower = rows.reduce(Op("gram", cols, 1, Array(0), Array.empty))
     for (col <- (0 until cols).find(col => !java.lang.Double.isFinite(lower(col * (cols + 3)))))
       throw ColumnStats.notFinite(s"column $col")
@@ -28,15 +35,17 @@ private[statistics] final class Products(call: Call, rows: ResidentRows) {
   def covariance(): Matrix = {
     val freedom = rows.labels.rows - 1.0
     if (freedom < 1) throw Obstacle.BadInput("one row has no covariance")
-    Scatter.checkSize(cols)
-    rows.expect("gram", 1)
+    expectSquare()
     val stats = ColumnStats.of(call, rows)
     val spread = Scatter.of(rows, stats, stats.shift(1, call.settings), labelMean = 0).spread
     for (at <- spread.indices) spread(at) /= freedom
     new DenseMatrix(cols, cols, spread)
   }
 
-  private lazy val expectProducts: Unit = rows.expect("squared", 1)
+  private lazy val expectProducts: Unit = {
+    rows.expect("squared", 1)
+    ColumnStats.checkPrecision(call, rows)
+  }
 
   /** AᵀA·v is the gradient of ‖A·v‖²/2. */
   def gramianTimes(v: Array[Double]): Array[Double] = {
