@@ -132,9 +132,8 @@ class Models:
         print(f"  memory    {ours.record['peak_bytes'] / model.case.own_bytes:8.2f} x the rows' bytes")
         if name == "bayes":
             touch = first_touch(ours.record["peak_bytes"]) if bench.backend == "cpu" else 0
-            print(
-                f"  touch     {touch:8.3f} s  the fit takes {ours.seconds / (scan + touch):.2f} x scan and touch"
-            )
+            ratio = ours.seconds / (scan + touch)
+            print(f"  touch     {touch:8.3f} s  the fit takes {ratio:.2f} x scan and touch")
         if with_peer:
             self.time_peer(scikit_learn(name, ours.model), frame, model.case, again.seconds)
         if self.with_stock:
@@ -142,9 +141,8 @@ class Models:
             stock = self.fit(model, frame, "off")
             found, expected = (np.array(model.numbers(fit.model)) for fit in (ours, stock))
             gap = np.abs(found - expected).max() / max(1, np.abs(expected).max())
-            print(
-                f"  stock     {stock.seconds:8.3f} s  {stock.seconds / ours.seconds:.1f} x; differs by {gap:.0e}"
-            )
+            ratio = stock.seconds / ours.seconds
+            print(f"  stock     {stock.seconds:8.3f} s  {ratio:.1f} x; differs by {gap:.0e}")
             if not gap < model.tolerance:
                 raise SystemExit("stock Spark and firesteel disagree")
         frame.unpersist(blocking=True)

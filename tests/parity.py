@@ -21,8 +21,8 @@ OF_MODELS = {
     "PCAModel": "pc explainedVariance",
 }
 OF_SUMMARIES = {
-    "LinearRegressionModel": "explainedVariance meanAbsoluteError meanSquaredError rootMeanSquaredError r2 r2adj "
-    "numInstances degreesOfFreedom totalIterations objectiveHistory coefficientStandardErrors tValues",
+    "LinearRegressionModel": "explainedVariance meanAbsoluteError meanSquaredError rootMeanSquaredError "
+    "r2 r2adj numInstances degreesOfFreedom totalIterations objectiveHistory coefficientStandardErrors tValues",
     "LinearSVCModel": "totalIterations objectiveHistory",
     "GeneralizedLinearRegressionModel": "numIterations solver coefficientStandardErrors",
     "KMeansModel": "k numIter trainingCost clusterSizes",
@@ -52,13 +52,18 @@ def read(owner, name):
     return value() if callable(value) else value
 
 
-def facts(model):
+def numbers(model):
     kind = type(model).__name__
     found = {name: read(model, name) for name in OF_MODELS[kind].split()}
     if kind in OF_SUMMARIES:
         summary = read(model, "summary")
         found |= {name: read(summary, name) for name in OF_SUMMARIES[kind].split()}
-    java = model._java_obj
+    return found
+
+
+def facts(model):
+    """Also what ties it to its estimator."""
+    found, java = numbers(model), model._java_obj
     found["params"] = sorted(re.sub(r"\[D@\w+", "an array", java.explainParams()).splitlines())
     found["parent"] = java.parent().uid()
     return found
@@ -137,8 +142,7 @@ def assert_same_outcome(spark, backend, call):
                 result = call()
         except (PySparkException, Py4JJavaError) as error:
             return java_error(error).getClass().getName()
-        # Each call may have an estimator of its own.
-        return facts(result) | {"params": None, "parent": None} if hasattr(result, "_java_obj") else result
+        return numbers(result) if hasattr(result, "_java_obj") else result
 
     assert_same(outcome(backend), outcome("off"), 1e-6)
     assert held_bytes(spark) == 0

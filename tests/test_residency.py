@@ -12,7 +12,9 @@ from pyspark.ml.tuning import CrossValidator, ParamGridBuilder, TrainValidationS
 from pyspark.sql import functions as F
 
 import firesteel
+from families import ESTIMATORS, family_frame
 from gates import gated_frame
+from parity import assert_same, numbers
 from support import (
     assert_same_model,
     counting_jobs,
@@ -63,6 +65,16 @@ def test_a_second_fit_moves_no_rows_and_unpersist_frees_them(spark, every_backen
     wait_until(lambda: held_bytes(spark) == 0)
     assert rows_read(frame, every_backend) == 3000
     assert held_bytes(spark) == 0
+
+
+def test_all_estimators_share_one_copy_of_the_features(spark, backend):
+    source = family_frame(spark, 600, 4, partitions=2)
+    expected = {name: numbers(fit_on(backend, make(), source)) for name, make in ESTIMATORS.items()}
+    frame, reads = source.cache(), []
+    for name, make in ESTIMATORS.items():
+        assert_same(numbers(fit_on(backend, make(), frame)), expected[name], 1e-12, name)
+        reads.append(last_record(spark)["rows_read"])
+    assert reads == [600] + [0] * (len(ESTIMATORS) - 1)
 
 
 def test_a_fit_that_waits_for_the_rows_of_another_can_be_cancelled(spark, tmp_path):

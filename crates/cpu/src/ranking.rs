@@ -58,7 +58,7 @@ impl<'a, T: Score> Ranker<'a, T> {
             for strip in 0..rows.nrows().div_ceil(STRIP) {
                 ranking.enter(strip, scores, biases, first);
             }
-            first = first + T::from(TILE_CENTRES as f32);
+            first += T::from(TILE_CENTRES as f32);
         }
         ranking
     }
@@ -79,7 +79,7 @@ impl<T: Score> Ranking<T> {
                 winners[lane] = if score > best[lane] { centre } else { winners[lane] };
                 best[lane] = if score > best[lane] { score } else { best[lane] };
             }
-            centre = centre + T::from(1.0);
+            centre += T::from(1.0);
         }
         for (line, found) in
             [(&mut self.winners, winners), (&mut self.best, best), (&mut self.second, second)]
