@@ -22,7 +22,8 @@ OF_MODELS = {
 }
 OF_SUMMARIES = {
     "LinearRegressionModel": "explainedVariance meanAbsoluteError meanSquaredError rootMeanSquaredError "
-    "r2 r2adj numInstances degreesOfFreedom totalIterations objectiveHistory coefficientStandardErrors tValues",
+    "r2 r2adj numInstances degreesOfFreedom totalIterations objectiveHistory "
+    "coefficientStandardErrors tValues",
     "LinearSVCModel": "totalIterations objectiveHistory",
     "GeneralizedLinearRegressionModel": "numIterations solver coefficientStandardErrors",
     "KMeansModel": "k numIter trainingCost clusterSizes",
