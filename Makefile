@@ -4,6 +4,8 @@ BACKEND ?= cpu
 
 VENV := $(CURDIR)/.venv
 export PATH := $(VENV)/bin:$(PATH)
+# Cargo would look in them for make's job server.
+unexport MAKEFLAGS MFLAGS
 SITE = $(shell "$(VENV)/bin/python" -c "import sysconfig; print(sysconfig.get_path('purelib'))")
 MAVEN := mvn --batch-mode --quiet --file spark/pom.xml
 SOURCES := Cargo.toml Cargo.lock pyproject.toml hatch_build.py spark/pom.xml \
@@ -13,19 +15,26 @@ SOURCES := Cargo.toml Cargo.lock pyproject.toml hatch_build.py spark/pom.xml \
 QUICK_JVM := -XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xlog:cds*=off
 QUICK_POCL := POCL_EXTRA_BUILD_FLAGS=-cl-opt-disable POCL_WORK_GROUP_SPECIALIZATION=0
 
-.PHONY: demo test lint format conformance benchmark benchmark-passes benchmark-cold-start benchmark-memory benchmark-cluster
+.PHONY: demo test compile-rust test-rust lint format conformance
+.PHONY: benchmark benchmark-passes benchmark-cold-start benchmark-memory benchmark-cluster
 
 demo: .venv/installed
 	.venv/bin/python examples/demo.py
 
-test: lint target/spark.jsa
-	$(QUICK_POCL) FIRESTEEL_CUDA_LIBRARIES="$(SITE)/nvidia/cu13/lib" cargo test --release --locked
+# In this order, `make --jobs 2` compiles Rust while pip installs, and tests it while Maven builds.
+test: compile-rust target/spark.jsa lint test-rust
 	$(QUICK_POCL) JAVA_TOOL_OPTIONS="$(QUICK_JVM) -XX:SharedArchiveFile=$(CURDIR)/target/spark.jsa" \
 		.venv/bin/pytest --numprocesses 2 --dist loadfile
 
+compile-rust:
+	cargo test --release --locked --no-run
+
+test-rust: compile-rust .venv/tools
+	$(QUICK_POCL) FIRESTEEL_CUDA_LIBRARIES="$(SITE)/nvidia/cu13/lib" cargo test --release --locked
+
 lint: .venv/installed
 	cargo fmt --check
-	cargo clippy --all-targets --locked -- --deny warnings
+	cargo clippy --release --all-targets --locked -- --deny warnings
 	$(MAVEN) spotless:check
 	.venv/bin/ruff format --check
 	.venv/bin/ruff check
