@@ -14,10 +14,10 @@ from pyspark.mllib.linalg import Matrices, distributed
 from pyspark.mllib.stat import Statistics
 
 import firesteel
-from parity import slow
 from support import settings
 
 DOCUMENTED = [
+    classification.LogisticRegression,
     classification.LinearSVC,
     classification.NaiveBayes,
     regression.LinearRegression,
@@ -42,9 +42,8 @@ DOCUMENTED = [
 ]
 
 
-@pytest.mark.parametrize(
-    "owner", [classification.LogisticRegression, *map(slow, DOCUMENTED)], ids=lambda owner: owner.__qualname__
-)
+@pytest.mark.conformance
+@pytest.mark.parametrize("owner", DOCUMENTED, ids=lambda owner: owner.__qualname__)
 def test_the_doctest_of_pyspark(spark, backend, tmp_path, owner):
     # Some read a file of Spark's by a relative path.
     text = owner.__doc__.replace('"data/mllib/', f'"{os.environ["SPARK_HOME"]}/data/mllib/')

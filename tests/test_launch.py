@@ -142,12 +142,18 @@ def test_a_class_that_cannot_be_patched_runs_stock_with_a_warning(spark_submit, 
     assert_close(printed(finished)["model"], stock_model, 1e-10)
 
 
-def test_java_with_a_subclass_and_no_allocation_per_row(report, app):
+def test_java_with_a_subclass(report, app):
+    finished = run([*FIRESTEEL, "submit", *options(report), "--class", "JavaMain", app, "subclass"])
+    assert [record["backend"] for record in records_in(report)] == ["cpu", "spark"]
+    assert printed(finished) == [1, 1]
+
+
+@pytest.mark.conformance
+def test_no_allocation_per_row(report, app):
     # Without escape analysis, so that the compiler hides no allocation.
     java = ["--driver-java-options", "-XX:-DoEscapeAnalysis", "--driver-memory", "3g"]
-    finished = run([*FIRESTEEL, "submit", *options(report), *java, "--class", "JavaMain", app])
-    assert [record["backend"] == "spark" for record in records_in(report)] == [False] * 4 + [True]
-    assert printed(finished)["overrides_run"] == 1
+    finished = run([*FIRESTEEL, "submit", *options(report), *java, "--class", "JavaMain", app, "allocation"])
+    assert [record["backend"] == "spark" for record in records_in(report)] == [False] * 4
     # The smallest object has 16 bytes.
     assert abs(printed(finished)["dense"]) < 4
     assert abs(printed(finished)["sparse"]) < 4

@@ -54,7 +54,7 @@ def stock_fits(spark, seed):
     return frame, estimators, [fit_on("spark", estimator, frame) for estimator in estimators]
 
 
-SEEDS = [*range(20), *(pytest.param(seed, marks=pytest.mark.conformance) for seed in range(20, 120))]
+SEEDS = [*range(10), *(pytest.param(seed, marks=pytest.mark.conformance) for seed in range(10, 120))]
 
 
 @pytest.mark.parametrize("seed", SEEDS)

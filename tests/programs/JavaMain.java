@@ -12,8 +12,8 @@ import org.apache.spark.sql.Row;
 import org.apache.spark.sql.SparkSession;
 
 /**
- * Prints the heap bytes that a fit allocates per cached row beyond Spark's bare scan, dense and
- * sparse, and how often a subclass's `train` runs in a fit that falls back to stock.
+ * With "allocation", prints the heap bytes that a fit allocates per cached row beyond Spark's bare
+ * scan. With "subclass", how often a subclass's `train` runs in a fit, on the engine and in stock.
  */
 public final class JavaMain {
   /** A plugin of the user's own. */
@@ -65,8 +65,8 @@ public final class JavaMain {
     }
   }
 
-  private static int overridesRun(SparkSession spark) {
-    spark.conf().set("spark.firesteel.backend", "off");
+  private static int overridesRun(SparkSession spark, String backend) {
+    spark.conf().set("spark.firesteel.backend", backend);
     Counting estimator = new Counting();
     VectorAssembler assembler = new VectorAssembler().setInputCols(new String[] {"id"}).setOutputCol("features");
     estimator.setMaxIter(1).fit(assembler.transform(spark.range(10).selectExpr("id", "id % 2 label")));
@@ -75,9 +75,12 @@ public final class JavaMain {
 
   public static void main(String[] arguments) {
     SparkSession spark = SparkSession.builder().getOrCreate();
-    double dense = perRow(spark, "a"), sparse = perRow(spark, "a", "zero", "zero", "zero", "zero");
-    String result = "RESULT {\"dense\": %s, \"sparse\": %s, \"overrides_run\": %s}%n";
-    System.out.printf(result, dense, sparse, overridesRun(spark));
+    if (arguments[0].equals("allocation")) {
+      double dense = perRow(spark, "a"), sparse = perRow(spark, "a", "zero", "zero", "zero", "zero");
+      System.out.printf("RESULT {\"dense\": %s, \"sparse\": %s}%n", dense, sparse);
+    } else {
+      System.out.printf("RESULT [%s, %s]%n", overridesRun(spark, "cpu"), overridesRun(spark, "off"));
+    }
     spark.stop();
   }
 }
