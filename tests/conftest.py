@@ -6,6 +6,7 @@ import pytest
 from pyspark.errors import UnsupportedOperationException
 from pyspark.ml.classification import LogisticRegression
 
+from parity import slow
 from support import ABSENCE, FIRESTEEL, PLAIN, fit_on, frame_of, logistic_rows, printed, run, session
 
 
@@ -26,7 +27,7 @@ def present(name, spark):
     return name
 
 
-@pytest.fixture(scope="module", params=["cpu", "cuda", pytest.param("opencl", marks=pytest.mark.conformance)])
+@pytest.fixture(scope="module", params=["cpu", "cuda", slow("opencl")])
 def backend(request, spark):
     return present(request.param, spark)
 

@@ -7,6 +7,7 @@ import pytest
 from pyspark.ml.classification import LogisticRegression
 from pyspark.ml.linalg import Matrices, Vectors
 
+from parity import slow
 from support import CONVERGE, assert_close, assert_same_model, fit_on, frame_of, logistic_rows
 
 PENALTIES = ["none", "l2", "l1", "elastic", "bounds"]
@@ -54,7 +55,7 @@ def stock_fits(spark, seed):
     return frame, estimators, [fit_on("spark", estimator, frame) for estimator in estimators]
 
 
-SEEDS = [*range(10), *(pytest.param(seed, marks=pytest.mark.conformance) for seed in range(10, 120))]
+SEEDS = [*range(10), *map(slow, range(10, 120))]
 
 
 @pytest.mark.parametrize("seed", SEEDS)
