@@ -1,51 +1,83 @@
 // partials[split] += ZᵀZ over that split's share of the rows, for the tiles on and below the diagonal.
-// Z is rows × side. Groups are tiles × splits. Each of 16 × 16 threads has FS_REACH² sums, 16 apart.
+// Z is rows × side. Groups are tiles × splits. A thread has DOWN × ACROSS sums.
 
 #define TILE (16 * FS_REACH)
-// Rows staged at a time.
+#if defined(FS_MMA) && FS_REACH > 1
+// 4 × 2 warps, laid out as FS_MMA needs them.
+#define DOWN (FS_REACH / 2)
+#define ACROSS (2 * FS_REACH)
+#define ROW_OF(i) (FS_THREAD / 64 * (TILE / 4) + 8 * (i) + FS_THREAD / 4 % 8)
+#define FIRST_COL (FS_THREAD / 32 % 2 * (TILE / 2))
+#define COL_OF(j) (FIRST_COL + (j) / 2 * 8 + FS_THREAD % 4 * 2 + (j) % 2)
+// Rows staged at a time, and a padding that spreads their readers over the banks.
+#define STEP 16
+#define PITCH (TILE + 4)
+#else
+#define DOWN FS_REACH
+#define ACROSS FS_REACH
+#define ROW_OF(i) (16 * (i) + FS_THREAD / 16)
+#define COL_OF(j) (16 * (j) + FS_THREAD % 16)
 #define STEP (FS_REACH == 8 ? 8 : 64 / FS_REACH)
-#define LOADS (STEP * TILE / FS_THREADS)
+#define PITCH TILE
+#endif
+#define LINES (FS_THREADS / TILE)
+#define LOADS (STEP / LINES)
 
 FS_FUNCTION void load_strip(double* loaded, Input z, int first, int end, int side, int first_col) {
   FS_UNROLL for (int i = 0; i < LOADS; i++) {
-    const int at = i * FS_THREADS + FS_THREAD, row = first + at / TILE, col = first_col + at % TILE;
+    const int row = first + i * LINES + FS_THREAD / TILE, col = first_col + FS_THREAD % TILE;
     loaded[i] = row < end && col < side ? FS_LOAD(z + (fs_long)row * side + col) : 0;
   }
 }
 
+FS_FUNCTION void add_products(double sums[DOWN][ACROSS], FS_LOCAL const double* left, FS_LOCAL const double* right) {
+  double a[DOWN];
+#ifdef FIRST_COL
+  FS_UNROLL for (int step = 0; step < STEP; step += 4) {
+    const int line = (step + FS_THREAD % 4) * PITCH;
+    FS_UNROLL for (int i = 0; i < DOWN; i++) a[i] = left[line + ROW_OF(i)];
+    FS_UNROLL for (int j = 0; j < ACROSS; j += 2) {
+      const double b = right[line + FIRST_COL + 4 * j + FS_THREAD / 4 % 8];
+      FS_UNROLL for (int i = 0; i < DOWN; i += 2) FS_MMA(sums[i] + j, sums[i + 1] + j, a[i], a[i + 1], b);
+    }
+  }
+#else
+  _Pragma("unroll 4")
+  for (int step = 0; step < STEP; step++) {
+    FS_UNROLL for (int i = 0; i < DOWN; i++) a[i] = left[step * PITCH + ROW_OF(i)];
+    FS_UNROLL for (int j = 0; j < ACROSS; j++) {
+      const double b = right[step * PITCH + COL_OF(j)];
+      FS_UNROLL for (int i = 0; i < DOWN; i++) sums[i][j] += a[i] * b;
+    }
+  }
+#endif
+}
+
 FS_KERNEL gram(Input z, fs_long rows, fs_long side, fs_long splits, Output partials) {
-  FS_SHARED double left[STEP * TILE], right[STEP * TILE];
-  const int split = FS_GROUP % splits, y = FS_THREAD / 16, x = FS_THREAD % 16;
+  FS_SHARED double left[STEP * PITCH], right[STEP * PITCH];
+  const int split = FS_GROUP % splits, staged = FS_THREAD / TILE * PITCH + FS_THREAD % TILE;
   const int begin = rows * split / splits, end = rows * (split + 1) / splits;
   int down = 0, across = FS_GROUP / splits;
   while (across > down) across -= ++down;
 
-  double sums[FS_REACH][FS_REACH] = {{0}}, next_left[LOADS], next_right[LOADS];
+  double sums[DOWN][ACROSS] = {{0}}, next_left[LOADS], next_right[LOADS];
   load_strip(next_left, z, begin, end, side, down * TILE);
   load_strip(next_right, z, begin, end, side, across * TILE);
   for (int first = begin; first < end; first += STEP) {
     FS_UNROLL for (int i = 0; i < LOADS; i++) {
-      left[i * FS_THREADS + FS_THREAD] = next_left[i];
-      right[i * FS_THREADS + FS_THREAD] = next_right[i];
+      left[staged + i * LINES * PITCH] = next_left[i];
+      right[staged + i * LINES * PITCH] = next_right[i];
     }
     FS_BARRIER();
     load_strip(next_left, z, first + STEP, end, side, down * TILE);
     load_strip(next_right, z, first + STEP, end, side, across * TILE);
-    _Pragma("unroll 4")
-    for (int row = 0; row < STEP; row++) {
-      double b[FS_REACH];
-      FS_UNROLL for (int j = 0; j < FS_REACH; j++) b[j] = right[row * TILE + 16 * j + x];
-      FS_UNROLL for (int i = 0; i < FS_REACH; i++) {
-        const double a = left[row * TILE + 16 * i + y];
-        FS_UNROLL for (int j = 0; j < FS_REACH; j++) sums[i][j] += a * b[j];
-      }
-    }
+    add_products(sums, left, right);
     FS_BARRIER();
   }
 
-  FS_UNROLL for (int i = 0; i < FS_REACH; i++) {
-    FS_UNROLL for (int j = 0; j < FS_REACH; j++) {
-      const int row = down * TILE + 16 * i + y, col = across * TILE + 16 * j + x;
+  FS_UNROLL for (int i = 0; i < DOWN; i++) {
+    FS_UNROLL for (int j = 0; j < ACROSS; j++) {
+      const int row = down * TILE + ROW_OF(i), col = across * TILE + COL_OF(j);
       if (row < side && col < side) partials[(split * side + row) * side + col] += sums[i][j];
     }
   }

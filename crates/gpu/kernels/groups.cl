@@ -14,44 +14,90 @@ FS_FUNCTION double term(double x, fs_long col, fs_long group, int plane, double 
   return plane == 0 ? (factor > 0 ? 1 : 0) : plane == 1 ? factor : plane == 2 ? factor * x : factor * x * x;
 }
 
-// The planes of dense rows, or the tallies of any rows, as if those were 4 columns. A thread has one of
-// `lanes` columns for some of the groups. Where groups are few, each has `replicas` that take the rows in
-// turn, and each replica is a partial. Groups of threads are shares × planes × runs of columns × runs of cells.
-FS_KERNEL group_sums(FS_SHARES, FS_GROUPS, Input firsts, Input seconds, fs_long is_tally, fs_long lanes,
-                     fs_long replicas, Output partials) {
-  FS_SHARED double cells[FS_CELLS];
-  const int lane = FS_THREAD % (int)lanes, slot = FS_THREAD / (int)lanes, slots = FS_THREADS / (int)lanes;
-  const int planes = is_tally ? 1 : planes_of(grouping), per_run = FS_CELLS / (int)lanes, copies = replicas;
-  const fs_long wide = is_tally ? 4 : cols, strips = (wide + lanes - 1) / lanes;
-  const fs_long runs = (count * replicas + per_run - 1) / per_run, share = FS_GROUP / runs / strips / planes;
-  const int first_cell = FS_GROUP % runs * per_run, plane = FS_GROUP / runs / strips % planes;
-  const fs_long col = FS_GROUP / runs % strips * lanes + lane;
-  if (col >= wide) return;
-  const double shift = shift_address && !is_tally ? ((Input)shift_address)[col] : 0;
+typedef struct {
+  fs_uint span, row;
+} Place;
 
-  for (int at = FS_THREAD; at < FS_CELLS; at += FS_THREADS) cells[at] = 0;
-  FS_EACH_SPAN(at, share) {
-    const Span span = spans[at];
-    _Pragma("unroll 4")
-    for (int row = 0; row < span.rows; row++) {
-      const fs_long index = span.first_row + row;
-      const int group = FS_LOAD(groups + index), cell = group * copies + (row & (copies - 1)) - first_cell;
-      if ((fs_uint)cell >= per_run || (cell & (slots - 1)) != slot) continue;
-      double added;
-      if (!is_tally) {
-        const double x = FS_LOAD((Values)span.values + row * cols + col) - shift;
-        added = term(x, col, group, plane, FS_LOAD(factors + index), cols, count, grouping, coefficients);
-      } else if (col < 2) {
-        added = col == 0 ? weight_of(span, row) : 1;
-      } else {
-        added = col == 2 ? firsts[index] : grouping == LABEL_SUMS ? seconds[index] : 0;
+// Groups staged at a time.
+#define STAGED (4 * FS_THREADS)
+
+// A stable sort of each share's rows by group, with a thread to each list. The first sweep finds where the list
+// starts, and the second fills it. Groups of threads are shares × runs of lists.
+FS_KERNEL order_rows(FS_SHARES, fs_long count, Indices groups, FS_GLOBAL fs_long* ends, FS_GLOBAL Place* order) {
+  FS_SHARED fs_uint staged[STAGED];
+  const fs_long runs = (count + FS_THREADS - 1) / FS_THREADS, share = FS_GROUP / runs;
+  const fs_uint own = FS_GROUP % runs * FS_THREADS + FS_THREAD;
+  FS_GLOBAL Place* next = order + spans[shares[share]].first_row;
+  for (int sweep = 0; sweep < 2; sweep++) {
+    FS_EACH_SPAN(at, share) {
+      const Span span = spans[at];
+      for (int first = 0; first < span.rows; first += STAGED) {
+        const int rows = min(STAGED, (int)span.rows - first), seen = own < count ? rows : 0;
+        FS_BARRIER();
+        for (int row = FS_THREAD; row < rows; row += FS_THREADS) staged[row] = groups[span.first_row + first + row];
+        FS_BARRIER();
+        int before = 0;
+        _Pragma("unroll 16")
+        for (int row = 0; row < (sweep == 0 ? seen : 0); row++) before += staged[row] < own;
+        next += before;
+        _Pragma("unroll 16")
+        for (int row = 0; row < (sweep == 1 ? seen : 0); row++) {
+          const Place place = {(fs_uint)at, (fs_uint)(first + row)};
+          if (staged[row] == own) *next++ = place;
+        }
       }
-      cells[cell * (int)lanes + lane] += added;
     }
   }
-  for (int cell = slot; cell < per_run && first_cell + cell < count * replicas; cell += slots) {
-    const fs_long group = (first_cell + cell) / copies, partial = share * copies + (first_cell + cell) % copies;
-    partials[((partial * count + group) * planes + plane) * wide + col] = cells[cell * (int)lanes + lane];
+  if (own < count) ends[share * count + own] = next - order;
+}
+
+#define FS_LISTS \
+  FS_GLOBAL const Span *spans, fs_long lists, Longs ends, FS_GLOBAL const Place *order, Output partials
+
+// A thread has one of the four tallies of one list.
+FS_KERNEL group_tallies(FS_GROUPS, FS_LISTS, Input firsts, Input seconds) {
+  const fs_long own = FS_GROUP * FS_THREADS + FS_THREAD, list = own / 4, tally = own % 4;
+  if (list >= lists) return;
+  const fs_long end = ends[list];
+  double sum = 0;
+  _Pragma("unroll 4")
+  for (fs_long at = list ? ends[list - 1] : 0; at < end; at++) {
+    const Place place = order[at];
+    const fs_long first_row = spans[place.span].first_row;
+    Input column = tally == 0 ? (Input)spans[place.span].weights : (tally == 2 ? firsts : seconds) + first_row;
+    sum += tally == 1 || !column ? 1 : FS_LOAD(column + place.row);
+  }
+  partials[own] = tally == 3 && grouping != LABEL_SUMS ? 0 : sum;
+}
+
+// Rows that a thread loads before it adds the first.
+#define AHEAD 4
+
+// The planes of dense rows. A thread has one column of one list.
+FS_KERNEL group_sums(FS_GROUPS, FS_LISTS) {
+  const fs_long own = FS_GROUP * FS_THREADS + FS_THREAD, list = own / cols, col = own % cols, group = list % count;
+  if (list >= lists) return;
+  const int planes = planes_of(grouping);
+  const double shift = shift_address ? ((Input)shift_address)[col] : 0;
+  const fs_long end = ends[list];
+  double sums[4] = {0, 0, 0, 0};
+  for (fs_long at = list ? ends[list - 1] : 0; at < end; at += AHEAD) {
+    double x[AHEAD], factor[AHEAD];
+    FS_UNROLL for (int i = 0; i < AHEAD; i++) {
+      const Place place = order[at + i < end ? at + i : at];
+      x[i] = FS_LOAD((Values)spans[place.span].values + place.row * cols + col);
+      factor[i] = FS_LOAD(factors + spans[place.span].first_row + place.row);
+    }
+    FS_UNROLL for (int plane = 0; plane < 4; plane++) {
+      if (plane >= planes) break;
+      FS_UNROLL for (int i = 0; i < AHEAD; i++) {
+        const double added = term(x[i] - shift, col, group, plane, factor[i], cols, count, grouping, coefficients);
+        sums[plane] += at + i < end ? added : 0;
+      }
+    }
+  }
+  FS_UNROLL for (int plane = 0; plane < 4; plane++) {
+    if (plane < planes) partials[(list * planes + plane) * cols + col] = sums[plane];
   }
 }
 

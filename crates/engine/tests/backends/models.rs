@@ -105,7 +105,7 @@ fn a_softmax_that_does_not_underflow(rig: &Rig) {
 }
 
 fn grams(rig: &Rig) {
-    for (rows, cols) in [(1, 1), (5000, 14), (600, 31), (300, 130)] {
+    for (rows, cols) in [(1, 1), (5000, 14), (600, 31), (300, 130), (150, 330)] {
         for sample in both(rows, cols).map(|sample| labelled(sample, |draw| 1e9 + draw)) {
             assert_with(rig, &sample, Statistic::Gram, &[1e9], Some(&numbers(24, cols, 1.0)));
             assert_plain(rig, &sample, Statistic::Curvature(Loss::Simple(SimpleLoss::Squared)));

@@ -4,18 +4,45 @@
 use firesteel_core::{Grouping, Precision, Result, TALLIES};
 
 use super::launches::Launches;
-use super::spans::{DeviceBlock, Shares, affordable};
+use super::spans::{DeviceBlock, Shares, affordable, total_rows};
 use super::transpose::Columns;
 use super::{THREADS, assign};
 use crate::driver::Address;
-use crate::driver::Arg::{Long, Pointer};
+use crate::driver::Arg::{self, Long, Pointer};
 use crate::program::{Program, program};
 
-/// The sums that a group of threads keeps in its shared memory, of which OpenCL promises 32 KiB.
-const CELLS: usize = 15 * THREADS;
-
 pub fn program(precision: Precision) -> Program {
-    program!("groups.cl", THREADS, precision, FS_CELLS = CELLS)
+    program!("groups.cl", THREADS, precision)
+}
+
+/// The rows of each group in each share, in their order.
+struct Lists {
+    shares: Shares,
+    ends: Arg,
+    order: Arg,
+}
+
+impl Lists {
+    /// For `width` sums of each of `cols` columns.
+    fn order(
+        launches: &mut Launches<'_>,
+        blocks: &[DeviceBlock],
+        groups: Arg,
+        cols: usize,
+        width: usize,
+    ) -> Result<Self> {
+        let (count, kernel) = (launches.width, launches.kernel(&program(launches.precision), "order_rows")?);
+        // Many waves of threads even out lists of different lengths, and the sort needs every multiprocessor.
+        let waves = 8 * THREADS * kernel.resident_groups / (count * cols.max(TALLIES));
+        let most = affordable(blocks, width * cols + count * (TALLIES + 1));
+        let shares =
+            Shares::deal(launches, blocks, THREADS, waves.max(kernel.resident_groups / 4).min(most))?;
+        let (ends, order) = (launches.scratch(shares.count * count)?, launches.scratch(total_rows(blocks))?);
+        let args = [shares.spans, shares.starts(), Long(count), groups, ends, order];
+        // SAFETY: every row is in one list, since its group is below `count`.
+        unsafe { launches.add(kernel, shares.count * count.div_ceil(THREADS), &args) };
+        Ok(Self { shares, ends, order })
+    }
 }
 
 /// `blocks` are all dense, or all sparse and have these `columns`.
@@ -32,34 +59,25 @@ pub fn plan(
     let common =
         [Long(cols), Long(count), assign::code(grouping), coefficients, shift, rows.groups, rows.factors];
 
-    let kernel = launches.kernel(&program, "group_sums")?;
-    let sum = |launches: &mut Launches<'_>, is_tally: bool| {
-        let (start, planes, wide) =
-            if is_tally { (width * cols, 1, TALLIES) } else { (0, grouping.planes(), cols) };
-        let (lanes, length) = (wide.next_power_of_two().min(128), count * planes * wide);
-        let replicas = (THREADS / lanes / count.next_power_of_two()).max(1);
-        let per_share = planes * wide.div_ceil(lanes) * (count * replicas).div_ceil(CELLS / lanes);
-        let most = (2 * kernel.resident_groups / per_share).min(affordable(blocks, replicas * length));
-        let shares = Shares::deal(launches, blocks, THREADS, most)?;
-        launches.merged(shares.count * replicas, start, length, |launches, partials| {
-            let own = [
-                rows.firsts,
-                rows.seconds,
-                Long(usize::from(is_tally)),
-                Long(lanes),
-                Long(replicas),
-                Pointer(partials),
-            ];
-            let args = [&[shares.spans, shares.starts()][..], &common, &own].concat();
-            // SAFETY: each replica of each share has a partial of `length` sums.
-            unsafe { launches.add(kernel, shares.count * per_share, &args) }
+    let dense_cols = if columns.is_none() && width > 0 { cols } else { 0 };
+    let lists = Lists::order(launches, blocks, rows.groups, dense_cols, width)?;
+    let sum = |launches: &mut Launches<'_>, name, threads: usize, start, length, more: &[Arg]| {
+        let (kernel, all) = (launches.kernel(&program, name)?, lists.shares.count * count);
+        launches.merged(lists.shares.count, start, length, |launches, partials| {
+            let own = [lists.shares.spans, Long(all), lists.ends, lists.order, Pointer(partials)];
+            // SAFETY: each share has a partial of `length` sums.
+            unsafe {
+                launches.add(kernel, (all * threads).div_ceil(THREADS), &[&common, &own[..], more].concat())
+            }
         })
     };
-    sum(launches, true)?;
+    sum(launches, "group_tallies", TALLIES, width * cols, count * TALLIES, &[rows.firsts, rows.seconds])?;
     if width == 0 {
         return Ok(());
     }
-    let Some((columns, copy)) = columns else { return sum(launches, false) };
+    let Some((columns, copy)) = columns else {
+        return sum(launches, "group_sums", cols, 0, width * cols, &[]);
+    };
 
     let (parts, result) = (Pointer(launches.zeroed(columns.parts * width)?), launches.result());
     let (sum, join) =

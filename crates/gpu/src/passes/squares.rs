@@ -10,7 +10,7 @@ use crate::driver::Arg::{Long, Pointer};
 use crate::driver::{Address, Kernel, Product};
 use crate::program::{Program, program};
 
-/// A group of 16 × 16 threads sums a square tile, and each thread so many sums along a side.
+/// A group sums a square tile, with 16 times so many sums along a side.
 const REACHES: [usize; 3] = [1, 4, 8];
 /// A library does not split the rows between groups, which a smaller result needs.
 const LIBRARY_SIDE: usize = 128;
