@@ -4,6 +4,8 @@ use std::ops::Range;
 
 /// The size of a staging slot, and so the most that a block takes, unless one row needs more.
 pub const SLOT_BYTES: usize = 2 << 20;
+/// The rows that a GPU multiplies at a time: `ROWS` in dense_nearest.cl.
+pub const TILE_ROWS: usize = 128;
 
 /// Arrays start on cache lines. One line of zeros follows the values, so that a vector load may run past
 /// the last row.

@@ -15,7 +15,7 @@ pub use block::{Block, Features, Row};
 pub use chunk::{Bytes, Chunk, Location, StoredBlock, footprint};
 pub use error::{Error, Result, catch_panic};
 pub use glm::Glm;
-pub use layout::{LINE, Layout, Precision, Regions, SLOT_BYTES};
+pub use layout::{LINE, Layout, Precision, Regions, SLOT_BYTES, TILE_ROWS};
 pub use loss::{LN_SMALLEST_PROBABILITY, Loss, SimpleLoss, Terms};
 pub use memory::{Account, Lease, Ledger, Meter, Usage, pages, zeroed};
 pub use op::{CANCELLED, Grouping, MOMENTS, Metric, Op, Statistic, TALLIES, add_to};

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use bytemuck::{cast_slice, cast_slice_mut};
-use firesteel_core::{Block, Error, Features, LINE, Layout, Precision, Result, zeroed};
+use firesteel_core::{Block, Error, Features, LINE, Layout, Precision, Result, TILE_ROWS, zeroed};
 
 const PADDING: usize = 6 * LINE;
 /// Products of two such numbers, and their sums within a tile, are float32 numbers too.
@@ -25,9 +25,10 @@ impl Draft {
         }
     }
 
-    /// As many dense rows as fit `slot_bytes`, and at least one.
+    /// As many dense rows as fit `slot_bytes`, in whole tiles if one fits, and at least one row.
     pub fn dense(cols: usize, target_columns: usize, slot_bytes: usize) -> Self {
         let rows = ((slot_bytes - PADDING) / (8 * (cols + target_columns.max(2)))).max(1);
+        let rows = if rows < TILE_ROWS { rows } else { rows - rows % TILE_ROWS };
         Self::new(cols, target_columns, false, rows, rows * cols)
     }
 

@@ -89,15 +89,13 @@ FS_KERNEL sparse_nearest(FS_ASSIGN, Input transposed) {
   }
 }
 
-// Leaves ‖x‖² in `factors`. In `firsts` it leaves the squared distance to the row's centre if the row is dense
-// and Euclidean, and else x·c.
+// Leaves ‖x‖² in `factors` and x·c in `firsts`, as dense_nearest.cl does for dense rows.
 FS_KERNEL measure_rows(FS_ASSIGN) {
   Input shifts = (Input)shift_address;
   FS_SHARED double scratch[FS_THREADS];
   const int lane = FS_THREAD % (int)lanes;
   FS_EACH_SPAN(at, FS_GROUP) {
     const Span span = spans[at];
-    const bool is_direct = !span.offsets && grouping != COSINE;
     FS_EACH_RUN_OF_ROWS(own, span) {
       const Row row = row_of(span, own, cols);
       Input centre = coefficients + groups[span.first_row + min(own, (int)span.rows - 1)] * cols;
@@ -105,7 +103,7 @@ FS_KERNEL measure_rows(FS_ASSIGN) {
       for (int entry = lane; entry < row.count; entry += lanes) {
         const double x = value_at(row, entry, shifts), c = FS_LOAD(centre + col_at(row, entry));
         norm += x * x;
-        sum += is_direct ? (x - c) * (x - c) : x * c;
+        sum += x * c;
       }
       norm = sum_lanes(norm, lanes, scratch);
       sum = sum_lanes(sum, lanes, scratch);
@@ -143,15 +141,18 @@ FS_KERNEL settle_rows(FS_ASSIGN, Nullable distances) {
     const Span span = spans[at];
     for (int own = FS_THREAD; own < span.rows; own += FS_THREADS) {
       const fs_long index = span.first_row + own;
-      double norm = factors[index], scale = 1, distance = firsts[index];
+      const Row row = row_of(span, own, cols);
+      double norm = factors[index], scale = 1;
       if (grouping == COSINE) {
         scale = 1 / sqrt(norm);
         norm = norm > 0 ? 1 : FS_NAN;
       }
-      const bool is_direct = !span.offsets && grouping != COSINE;
-      if (!is_direct) distance = norm - 2 * scale * distance + centre_norms[groups[index]];
+      const fs_long group = groups[index];
+      double distance = norm - 2 * scale * firsts[index] + centre_norms[group];
+      // Differences are cheap for a dense row, so it may lose only two digits to the product.
+      const bool is_direct = !span.offsets && grouping != COSINE && !(distance > norm / 128);
+      if (is_direct) distance = distance_to(row, shifts, 1, norm, coefficients + group * cols, 0, cols);
       if (distance < FS_CANCELLED * norm && !(is_direct && distance == 0)) {
-        const Row row = row_of(span, own, cols);
         distance = FS_INFINITY;
         for (int k = 0; k < count; k++) {
           const double found = distance_to(row, shifts, scale, norm, coefficients + k * cols, centre_norms[k], cols);

@@ -17,6 +17,8 @@ typedef unsigned short fs_ushort;
 #define FS_UNROLL _Pragma("unroll")
 #define FS_INFINITY __longlong_as_double(0x7ff0000000000000LL)
 #define FS_INCREMENT(counter) atomicAdd(counter, 1u)
+#define FS_SET_BITS(word, bits) atomicOr(word, bits)
+#define FS_LEADING_ZEROS(word) __clz(word)
 
 // A load of memory that the kernel does not write.
 #define FS_LOAD(pointer) __ldg(pointer)

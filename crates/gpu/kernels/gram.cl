@@ -2,7 +2,7 @@
 // Z is rows × side. Groups are tiles × splits. A thread has DOWN × ACROSS sums.
 
 #define TILE (16 * FS_REACH)
-#if defined(FS_MMA) && FS_REACH > 1
+#if defined(FS_MMA) && FS_REACH > 2
 // 4 × 2 warps, laid out as FS_MMA needs them.
 #define DOWN (FS_REACH / 2)
 #define ACROSS (2 * FS_REACH)
@@ -24,10 +24,9 @@
 #define LOADS (STEP / LINES)
 
 FS_FUNCTION void load_strip(double* loaded, Input z, int first, int end, int side, int first_col) {
-  FS_UNROLL for (int i = 0; i < LOADS; i++) {
-    const int row = first + i * LINES + FS_THREAD / TILE, col = first_col + FS_THREAD % TILE;
-    loaded[i] = row < end && col < side ? FS_LOAD(z + (fs_long)row * side + col) : 0;
-  }
+  const int row = first + FS_THREAD / TILE, col = first_col + FS_THREAD % TILE, rows = col < side ? end - row : 0;
+  z += (fs_long)row * side + col;
+  FS_UNROLL for (int i = 0; i < LOADS; i++) loaded[i] = i * LINES < rows ? FS_LOAD(z + i * LINES * side) : 0;
 }
 
 FS_FUNCTION void add_products(double sums[DOWN][ACROSS], FS_LOCAL const double* left, FS_LOCAL const double* right) {
@@ -76,9 +75,12 @@ FS_KERNEL gram(Input z, fs_long rows, fs_long side, fs_long splits, Output parti
   }
 
   FS_UNROLL for (int i = 0; i < DOWN; i++) {
+    const int row = down * TILE + ROW_OF(i), cols = row < side ? side - across * TILE : 0;
+    Output line = partials + (split * side + row) * side + across * TILE;
+    // The loads go first, or each would wait for the store before it.
+    FS_UNROLL for (int j = 0; j < ACROSS; j++) sums[i][j] += COL_OF(j) < cols ? line[COL_OF(j)] : 0;
     FS_UNROLL for (int j = 0; j < ACROSS; j++) {
-      const int row = down * TILE + ROW_OF(i), col = across * TILE + COL_OF(j);
-      if (row < side && col < side) partials[(split * side + row) * side + col] += sums[i][j];
+      if (COL_OF(j) < cols) line[COL_OF(j)] = sums[i][j];
     }
   }
 }

@@ -18,37 +18,47 @@ typedef struct {
   fs_uint span, row;
 } Place;
 
-// Groups staged at a time.
-#define STAGED (4 * FS_THREADS)
+#define WORDS (FS_THREADS / 32)
 
-// A stable sort of each share's rows by group, with a thread to each list. The first sweep finds where the list
-// starts, and the second fills it. Groups of threads are shares × runs of lists.
+// A stable sort of each share's rows by group, with a thread to each list. Groups of threads are shares × runs of lists.
 FS_KERNEL order_rows(FS_SHARES, fs_long count, Indices groups, FS_GLOBAL fs_long* ends, FS_GLOBAL Place* order) {
-  FS_SHARED fs_uint staged[STAGED];
+  // The rows between a list's start and the start before it; and for each list, a bit to each row in hand.
+  FS_SHARED fs_uint gaps[FS_THREADS], members[WORDS * FS_THREADS];
   const fs_long runs = (count + FS_THREADS - 1) / FS_THREADS, share = FS_GROUP / runs;
-  const fs_uint own = FS_GROUP % runs * FS_THREADS + FS_THREAD;
-  FS_GLOBAL Place* next = order + spans[shares[share]].first_row;
-  for (int sweep = 0; sweep < 2; sweep++) {
-    FS_EACH_SPAN(at, share) {
-      const Span span = spans[at];
-      for (int first = 0; first < span.rows; first += STAGED) {
-        const int rows = min(STAGED, (int)span.rows - first), seen = own < count ? rows : 0;
-        FS_BARRIER();
-        for (int row = FS_THREAD; row < rows; row += FS_THREADS) staged[row] = groups[span.first_row + first + row];
-        FS_BARRIER();
-        int before = 0;
-        _Pragma("unroll 16")
-        for (int row = 0; row < (sweep == 0 ? seen : 0); row++) before += staged[row] < own;
-        next += before;
-        _Pragma("unroll 16")
-        for (int row = 0; row < (sweep == 1 ? seen : 0); row++) {
-          const Place place = {(fs_uint)at, (fs_uint)(first + row)};
-          if (staged[row] == own) *next++ = place;
-        }
-      }
+  const int first_group = FS_GROUP % runs * FS_THREADS;
+  gaps[FS_THREAD] = 0;
+  FS_UNROLL for (int word = 0; word < WORDS; word++) members[word * FS_THREADS + FS_THREAD] = 0;
+  FS_BARRIER();
+  FS_EACH_SPAN(at, share) {
+    const Span span = spans[at];
+    _Pragma("unroll 4")
+    for (int row = FS_THREAD; row < span.rows; row += FS_THREADS) {
+      const int after = max((int)FS_LOAD(groups + span.first_row + row) - first_group + 1, 0);
+      if (after < FS_THREADS) FS_INCREMENT(gaps + after);
     }
   }
-  if (own < count) ends[share * count + own] = next - order;
+  FS_BARRIER();
+  fs_long next = spans[shares[share]].first_row;
+  for (int list = 0; list <= FS_THREAD; list++) next += gaps[list];
+
+  FS_EACH_SPAN(at, share) {
+    const Span span = spans[at];
+    for (int first = 0; first < span.rows; first += FS_THREADS) {
+      const int row = first + FS_THREAD;
+      const fs_uint list = row < span.rows ? FS_LOAD(groups + span.first_row + row) - first_group : FS_THREADS;
+      if (list < FS_THREADS) FS_SET_BITS(members + FS_THREAD / 32 * FS_THREADS + list, 0x80000000u >> FS_THREAD % 32);
+      FS_BARRIER();
+      for (int word = 0; word < WORDS; word++) {
+        for (fs_uint bits = members[word * FS_THREADS + FS_THREAD]; bits; bits ^= 0x80000000u >> FS_LEADING_ZEROS(bits)) {
+          const Place place = {(fs_uint)at, (fs_uint)(first + 32 * word + FS_LEADING_ZEROS(bits))};
+          order[next++] = place;
+        }
+        members[word * FS_THREADS + FS_THREAD] = 0;
+      }
+      FS_BARRIER();
+    }
+  }
+  if (first_group + FS_THREAD < count) ends[share * count + first_group + FS_THREAD] = next;
 }
 
 #define FS_LISTS \

@@ -18,5 +18,7 @@ typedef ushort fs_ushort;
 #define FS_UNROLL _Pragma("unroll")
 #define FS_INFINITY ((double)INFINITY)
 #define FS_INCREMENT(counter) atomic_inc(counter)
+#define FS_SET_BITS(word, bits) atomic_or(word, bits)
+#define FS_LEADING_ZEROS(word) clz(word)
 
 #define FS_LOAD(pointer) (*(pointer))

@@ -18,6 +18,7 @@ cases!(
     ties_go_to_the_first_centre,
     near_ties_need_all_digits,
     far_clusters_keep_their_digits,
+    tight_clusters_keep_their_digits,
     a_row_of_zeros_has_no_cosine,
     mixtures,
     all_of_them_over_mixed_blocks_beyond_the_budget,
@@ -105,7 +106,7 @@ fn a_softmax_that_does_not_underflow(rig: &Rig) {
 }
 
 fn grams(rig: &Rig) {
-    for (rows, cols) in [(1, 1), (5000, 14), (600, 31), (300, 130), (150, 330)] {
+    for (rows, cols) in [(1, 1), (5000, 14), (500, 20), (600, 31), (300, 130), (150, 330)] {
         for sample in both(rows, cols).map(|sample| labelled(sample, |draw| 1e9 + draw)) {
             assert_with(rig, &sample, Statistic::Gram, &[1e9], Some(&numbers(24, cols, 1.0)));
             assert_plain(rig, &sample, Statistic::Curvature(Loss::Simple(SimpleLoss::Squared)));
@@ -231,6 +232,16 @@ fn far_clusters_keep_their_digits(rig: &Rig) {
     samples
         .iter()
         .for_each(|sample| assert_with(rig, sample, Statistic::Groups(EUCLIDEAN, 8), &coefficients, None));
+}
+
+fn tight_clusters_keep_their_digits(rig: &Rig) {
+    let centres = [[1.1, -2.3], [-0.7, 1.9]];
+    let draws = numbers(37, 1200, 1.0);
+    let rows: Vec<_> = (0..600)
+        .map(|at| [0, 1].map(|col| centres[at % 2][col] + draws[2 * at + col] * 0.98f64.powi(at as i32)))
+        .collect();
+    let ([dense, _], coefficients) = with_centres(&rows, &centres);
+    assert_with(rig, &dense, Statistic::Groups(EUCLIDEAN, 2), &coefficients, None);
 }
 
 fn a_row_of_zeros_has_no_cosine(rig: &Rig) {

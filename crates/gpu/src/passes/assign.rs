@@ -1,7 +1,7 @@
 //! Finds each row's group: assign.cl and dense_nearest.cl.
 #![allow(unsafe_code)]
 
-use firesteel_core::{Grouping, Metric, Precision, Result, Statistic};
+use firesteel_core::{Grouping, Metric, Precision, Result, Statistic, TILE_ROWS};
 
 use super::THREADS;
 use super::launches::Launches;
@@ -9,8 +9,6 @@ use super::spans::{DeviceBlock, Shares, lanes_per_row, total_rows};
 use crate::driver::Arg::{self, Long};
 use crate::program::{Program, program};
 
-/// `ROWS` in dense_nearest.cl.
-const TILE_ROWS: usize = 128;
 /// A tile has 16 times so many centres.
 const REACHES: [usize; 3] = [1, 4, 8];
 
@@ -81,17 +79,17 @@ pub fn plan(launches: &mut Launches<'_>, blocks: &[DeviceBlock], grouping: Group
         // SAFETY: both sides have `cols·count` numbers.
         unsafe { launches.add(kernel, (cols * count).div_ceil(THREADS), &args) };
         step(launches, "sparse_nearest", count.next_power_of_two().min(32), &[transposed])?;
+        step(launches, "measure_rows", lanes, &[])?;
     } else {
         let reach = REACHES[usize::from(count > 32) + usize::from(count > 64)];
         let kernel = launches.kernel(&nearest_program(launches.precision, reach), "dense_nearest")?;
         let tiles = Shares::deal(launches, blocks, TILE_ROWS, 4 * kernel.resident_groups)?;
         let is_cosine = Long(usize::from(metric == Metric::Cosine));
-        let args =
-            [tiles.spans, tiles.starts(), Long(cols), Long(count), is_cosine, coefficients, shift, groups];
-        // SAFETY: `groups` has an item for each row.
+        let sizes = [tiles.spans, tiles.starts(), Long(cols), Long(count), is_cosine];
+        let args = [sizes, [coefficients, shift, groups, factors, firsts]].concat();
+        // SAFETY: the last three have an item for each row.
         unsafe { launches.add(kernel, tiles.count, &args) };
     }
-    step(launches, "measure_rows", lanes, &[])?;
     let wants_distances = matches!(launches.statistic, Statistic::Distances { .. });
     let distances = if wants_distances { launches.nullable_result() } else { Long(0) };
     step(launches, "settle_rows", 1, &[distances]).map(|()| Assigned { groups, factors, firsts, seconds })

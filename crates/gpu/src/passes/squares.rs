@@ -11,7 +11,7 @@ use crate::driver::{Address, Kernel, Product};
 use crate::program::{Program, program};
 
 /// A group sums a square tile, with 16 times so many sums along a side.
-const REACHES: [usize; 3] = [1, 4, 8];
+const REACHES: [usize; 4] = [1, 2, 4, 8];
 /// A library does not split the rows between groups, which a smaller result needs.
 const LIBRARY_SIDE: usize = 128;
 
@@ -39,7 +39,7 @@ impl Squares {
         let memory = launches.memory();
         let uses_library = side >= LIBRARY_SIDE && memory.device.driver().product_library().is_some();
         let most_splits = (panel_rows / 64).min(memory.account.budget / 64 / (8 * count * side * side));
-        let reach = REACHES[usize::from(side > 32) + usize::from(side > 320)];
+        let reach = REACHES[[16, 32, 320].partition_point(|&most| most < side)];
         let kernel = (!uses_library).then(|| launches.kernel(&program(reach), "gram")).transpose()?;
         let tiles = side.div_ceil(16 * reach) * (side.div_ceil(16 * reach) + 1) / 2;
         let splits = kernel.map_or(1, |kernel| (kernel.resident_groups / tiles).min(most_splits).max(1));
