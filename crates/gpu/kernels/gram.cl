@@ -26,6 +26,11 @@
 FS_FUNCTION void load_strip(double* loaded, Input z, int first, int end, int side, int first_col) {
   const int row = first + FS_THREAD / TILE, col = first_col + FS_THREAD % TILE, rows = col < side ? end - row : 0;
   z += (fs_long)row * side + col;
+  // The branch also keeps a compiler from moving the loads among the stores before them, which would then wait.
+  if (first + STEP <= end) {
+    FS_UNROLL for (int i = 0; i < LOADS; i++) loaded[i] = rows ? FS_LOAD(z + i * LINES * side) : 0;
+    return;
+  }
   FS_UNROLL for (int i = 0; i < LOADS; i++) loaded[i] = i * LINES < rows ? FS_LOAD(z + i * LINES * side) : 0;
 }
 

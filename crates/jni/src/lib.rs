@@ -192,8 +192,8 @@ natives! {
         doubles(env, &centres)
     }
 
-    fn eigen<'l>(env, symmetric: JDoubleArray<'l>, count: jint) -> JDoubleArray<'l> {
-        let found = firesteel_learn::eigen(&read_doubles(env, &symmetric)?, size(count)?)?;
+    fn eigen<'l>(env, symmetric: JDoubleArray<'l>, count: jint, cores: jint) -> JDoubleArray<'l> {
+        let found = firesteel_learn::eigen(&read_doubles(env, &symmetric)?, size(count)?, size(cores)?)?;
         doubles(env, &found)
     }
 
@@ -203,10 +203,11 @@ natives! {
         means: JDoubleArray<'l>,
         with_label: JDoubleArray<'l>,
         label_mean: jdouble,
-        has_intercept: jboolean
+        has_intercept: jboolean,
+        cores: jint
     ) -> JDoubleArray<'l> {
         let (covariance, means, with_label) = (&read_doubles(env, &covariance)?, &read_doubles(env, &means)?, &read_doubles(env, &with_label)?);
-        let solved = Equations { covariance, means, with_label, label_mean, has_intercept }.solve()?;
+        let solved = Equations { covariance, means, with_label, label_mean, has_intercept }.solve(size(cores)?)?;
         solved.map_or(Ok(JDoubleArray::default()), |solved| doubles(env, &solved))
     }
 

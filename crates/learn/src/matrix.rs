@@ -1,7 +1,11 @@
 //! Square matrices as they cross from the JVM.
 
-use faer::{Mat, MatRef};
+use faer::{Mat, MatRef, Par};
 use firesteel_core::{Error, Result};
+use rayon::ThreadPoolBuilder;
+
+/// A thread with fewer columns costs more than it saves.
+const COLUMNS_PER_THREAD: usize = 128;
 
 /// Only symmetric matrices come this way, so their order does not matter.
 pub fn square(values: &[f64]) -> Result<MatRef<'_, f64>> {
@@ -10,6 +14,16 @@ pub fn square(values: &[f64]) -> Result<MatRef<'_, f64>> {
         return Err(Error::Misuse(format!("{} numbers are not a square matrix", values.len())));
     }
     Ok(MatRef::from_column_major_slice(values, side, side))
+}
+
+/// Runs `work` on as many of `cores` as a matrix of this side can use.
+pub fn on_cores<T: Send>(side: usize, cores: usize, work: impl FnOnce(Par) -> Result<T> + Send) -> Result<T> {
+    let threads = cores.min(side / COLUMNS_PER_THREAD);
+    if threads < 2 {
+        return work(Par::Seq);
+    }
+    let pool = ThreadPoolBuilder::new().num_threads(threads).build().map_err(|_| no_room("threads", side))?;
+    pool.install(|| work(Par::rayon(threads)))
 }
 
 fn no_room(what: &str, side: usize) -> Error {

@@ -25,7 +25,11 @@ pub struct Equations<'a> {
 impl Equations<'_> {
     /// u, and then the diagonal of the matrix's inverse. An intercept is the last of each. Last comes the least share
     /// of its square that a column keeps beside the earlier ones. `None` if one keeps nothing.
-    pub fn solve(&self) -> Result<Option<Vec<f64>>> {
+    pub fn solve(&self, cores: usize) -> Result<Option<Vec<f64>>> {
+        matrix::on_cores(self.means.len(), cores, |par| self.solve_with(par))
+    }
+
+    fn solve_with(&self, par: Par) -> Result<Option<Vec<f64>>> {
         let (covariance, cols) = (matrix::square(self.covariance)?, self.means.len());
         if covariance.nrows() != cols || self.with_label.len() != cols {
             return Err(Error::Misuse("the normal equations' sizes differ".into()));
@@ -52,15 +56,14 @@ impl Equations<'_> {
         }
         let sizes: Vec<f64> = (0..side).map(|j| lower[(j, j)].max(c(j, j))).collect();
         let mut scratch =
-            matrix::scratch(cholesky_in_place_scratch::<f64>(side, Par::Seq, Default::default()), side)?;
+            matrix::scratch(cholesky_in_place_scratch::<f64>(side, par, Default::default()), side)?;
         let stack = MemStack::new(&mut scratch);
-        let factored =
-            cholesky_in_place(lower.as_mut(), Default::default(), Par::Seq, stack, Default::default());
+        let factored = cholesky_in_place(lower.as_mut(), Default::default(), par, stack, Default::default());
         if factored.is_err() {
             return Ok(None);
         }
         let mut inverse = matrix::zeros(side)?;
-        invert_lower_triangular(inverse.as_mut(), lower.as_ref(), Par::Seq);
+        invert_lower_triangular(inverse.as_mut(), lower.as_ref(), par);
 
         // The label gives up its mean to column p as well.
         let share = if worth(p) <= 1.0 { 0.0 } else { self.label_mean / mean(p) };
@@ -92,7 +95,7 @@ mod tests {
             label_mean,
             has_intercept,
         }
-        .solve()
+        .solve(1)
         .unwrap()
         .and_then(|mut solved| (solved.pop() > Some(1e-13)).then_some(solved))
     }

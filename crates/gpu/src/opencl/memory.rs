@@ -133,7 +133,7 @@ impl Slab {
             enqueue_svm_mem_fill(slab.context.chores.raw(), start, [0u8].as_ptr().cast(), 1, 1, 0, null())
                 .and_then(|event| await_event(event))
         };
-        slab.context.check(ALLOCATING, touched.map_err(as_shortage))?;
+        slab.context.check("first using device memory", touched.map_err(as_shortage))?;
         Ok(slab)
     }
 

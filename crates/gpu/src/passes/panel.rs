@@ -12,8 +12,8 @@ use crate::device::Command;
 use crate::driver::Arg::{Long, Pointer};
 use crate::program::{Program, program};
 
-/// A panel of this size is still in an H100's cache when it is multiplied.
-const PANEL_BYTES: usize = 32 << 20;
+/// A panel is a 64th of the rows, within these sizes. Each one costs several launches, and its own shares.
+const PANEL_BYTES: (usize, usize) = (32 << 20, 256 << 20);
 
 pub fn program(precision: Precision) -> Program {
     program!("panel.cl", THREADS, precision)
@@ -51,7 +51,8 @@ pub fn plan(launches: &mut Launches<'_>, blocks: &[DeviceBlock], count: usize, s
     let (link, lanes) = (launches.kernel(&factors, "panel_factors")?, lanes_per_row(blocks));
 
     // Each panel is the work of `groups` consecutive shares.
-    let panel_bytes = PANEL_BYTES.min(launches.memory().account.budget / 64);
+    let panel_bytes =
+        (8 * rows * side / 64).clamp(PANEL_BYTES.0, PANEL_BYTES.1).min(launches.memory().account.budget / 64);
     let (tile_rows, wanted_rows) = (THREADS / lanes, (panel_bytes / (8 * side.max(count))).max(1));
     let groups = wanted_rows.div_ceil(tile_rows).min(write.resident_groups);
     let shares =

@@ -114,14 +114,14 @@ public final class Native {
   public static native double[] seedCentres(double[] points, double[] weights, int count);
 
   /** All eigenvalues, by falling size, and then the vectors of the first {@code count}. */
-  public static native double[] eigen(double[] symmetric, int count);
+  public static native double[] eigen(double[] symmetric, int count, int cores);
 
   /**
    * The {@code Equations} of crates/learn. Returns the solution, the diagonal of the inverse and the least
    * pivot's share, or null if they are singular.
    */
   public static native double[] solveNormal(
-      double[] covariance, double[] means, double[] withLabel, double labelMean, boolean hasIntercept);
+      double[] covariance, double[] means, double[] withLabel, double labelMean, boolean hasIntercept, int cores);
 
   /**
    * Gives the table the {@code Problem} of crates/learn, and returns why it is declined, or "". The

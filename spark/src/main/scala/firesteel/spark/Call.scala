@@ -2,10 +2,13 @@ package firesteel.spark
 
 import scala.collection.mutable
 
+import org.apache.spark.firesteel.Internals
+
 /** One intercepted call: what it runs with, and its record for the report. One thread uses it. */
 final class Call(val operation: String, val application: Application, var settings: Settings) {
   val startMillis: Long = System.currentTimeMillis()
   val description: Option[String] = Option(application.sc.getLocalProperty("spark.job.description"))
+  val driverCores: Int = Internals.driverCores(application.sc)
   var backend: String = Call.Stock
   var device: Option[String] = None
   var executors: Int = 0

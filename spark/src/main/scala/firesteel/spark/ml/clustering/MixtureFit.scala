@@ -88,7 +88,7 @@ private final case class Component(weight: Double, mean: Array[Double], covarian
     * determinant, but not out of the power of 2π.
     */
   def coefficients: Array[Double] = {
-    val (values, root) = Estimators.onDriver(Native.eigen(covariance, cols)).splitAt(cols)
+    val (values, root) = Estimators.onDriver(Native.eigen(covariance, cols, 1)).splitAt(cols)
     val floor = Math.ulp(1.0) * values.max * cols
     for (row <- 0 until cols) {
       val scale = if (values(row) > floor) math.sqrt(1 / values(row)) else 0

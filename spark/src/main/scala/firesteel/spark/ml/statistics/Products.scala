@@ -1,6 +1,6 @@
 package firesteel.spark.ml.statistics
 
-import org.apache.spark.mllib.linalg.{DenseMatrix, Matrix}
+import org.apache.spark.mllib.linalg.DenseMatrix
 
 import firesteel.spark.{Call, Obstacle}
 import firesteel.spark.ml.{ColumnStats, Scatter}
@@ -18,7 +18,7 @@ private[statistics] final class Products(call: Call, rows: ResidentRows) {
   }
 
   /** AᵀA. */
-  def gramian(): Matrix = {
+  def gramian(): DenseMatrix = {
     expectSquare()
     ColumnStats.checkPrecision(call, rows)
     val lower = rows.reduce(Op("gram", cols, 1, Array(0), Array.empty))
@@ -32,7 +32,7 @@ private[statistics] final class Products(call: Call, rows: ResidentRows) {
     new DenseMatrix(cols, cols, full)
   }
 
-  def covariance(): Matrix = {
+  def covariance(): DenseMatrix = {
     val freedom = rows.labels.rows - 1.0
     if (freedom < 1) throw Obstacle.BadInput("one row has no covariance")
     expectSquare()

@@ -84,8 +84,8 @@ private[statistics] final class Spectrum(
     if (k <= 0 || k > cols) throw Obstacle.BadInput(s"a matrix of $cols columns has no $k components")
 
   /** The sizes of all eigenvalues, and k vectors. */
-  private def eigen(symmetric: Matrix, k: Int): (Array[Double], Array[Double]) = {
-    val (values, vectors) = Estimators.onDriver(Native.eigen(symmetric.toArray, k)).splitAt(cols)
+  private def eigen(symmetric: DenseMatrix, k: Int): (Array[Double], Array[Double]) = {
+    val (values, vectors) = Estimators.onDriver(Native.eigen(symmetric.values, k, call.driverCores)).splitAt(cols)
     (values.map(math.abs), vectors)
   }
 

@@ -38,6 +38,8 @@ object Internals {
     case _ => None
   }
 
+  def driverCores(sc: SparkContext): Int = localCores(sc).getOrElse(sc.conf.getInt("spark.driver.cores", 1))
+
   /** Task slots would undercount where a GPU amount limits them. */
   def cores(sc: SparkContext, executor: String): Int =
     // The status store learns of an executor a moment after the scheduler does.
