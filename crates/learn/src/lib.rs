@@ -25,6 +25,7 @@ mod search;
 mod secants;
 mod seeding;
 mod solver;
+mod tridiagonal;
 mod vector;
 mod worker;
 

@@ -1,6 +1,7 @@
 //! One device's context, through which every call's status goes.
 
 use std::ffi::c_void;
+use std::mem::ManuallyDrop;
 use std::ptr::{null, null_mut};
 use std::sync::{Arc, OnceLock, Weak};
 
@@ -52,7 +53,8 @@ pub struct Context {
     pub chores: Object,
     queues: Mutex<Vec<Weak<Object>>>,
     fault: OnceLock<Error>,
-    object: Object,
+    /// Never released, like CUDA's.
+    object: ManuallyDrop<Object>,
 }
 
 impl Context {
@@ -60,7 +62,7 @@ impl Context {
         let failed = |status| describe_failure("creating an OpenCL context", as_shortage(status));
         let handle = create_context(&[device.id()], null(), None, null_mut()).map_err(failed)?;
         // SAFETY: the context is new.
-        let object = unsafe { Object::new(handle, release_context) };
+        let object = ManuallyDrop::new(unsafe { Object::new(handle, release_context) });
         let chores = create_queue(&object, device).map_err(failed)?;
         Ok(Self { device, traits, chores, queues: Mutex::default(), fault: OnceLock::new(), object })
     }

@@ -99,7 +99,11 @@ private[linear] final case class LeastSquares(
         }
 
     def factored(): Option[Factored] =
-      Option(Estimators.onDriver(Native.solveNormal(covariance, means, withLabel, labelMean, hasIntercept, call.driverCores)))
+      Option(
+        Estimators.onDriver(
+          Native.solveNormal(covariance, means, withLabel, labelMean, hasIntercept, call.driverCores)
+        )
+      )
         .map { solved =>
           val (solution, inverse) = solved.init.splitAt(solved.length / 2)
           val diagonal = Array.tabulate(inverse.length) { at =>

@@ -85,7 +85,8 @@ private[statistics] final class Spectrum(
 
   /** The sizes of all eigenvalues, and k vectors. */
   private def eigen(symmetric: DenseMatrix, k: Int): (Array[Double], Array[Double]) = {
-    val (values, vectors) = Estimators.onDriver(Native.eigen(symmetric.values, k, call.driverCores)).splitAt(cols)
+    val (values, vectors) =
+      Estimators.onDriver(Native.eigen(symmetric.values, k, call.driverCores)).splitAt(cols)
     (values.map(math.abs), vectors)
   }
 
