@@ -4,6 +4,8 @@ import argparse
 import re
 from pathlib import Path
 
+from pyspark.sql import DataFrame
+
 from cases import Case
 from fits import Bench
 
@@ -12,11 +14,11 @@ CONTAINER = 1.1 * (HEAP_GIB << 30)
 ROWS = Case(750_000, 1000)
 
 
-def peak_resident_bytes(bench: Bench) -> int:
+def resident_gib(bench: Bench) -> dict[str, float]:
     children = bench.jvm.ProcessHandle.current().children().toList()
     (executor,) = [child for child in children if child.info().command().isPresent()]
-    (kib,) = re.findall(r"VmHWM:\s+(\d+)", Path(f"/proc/{executor.pid()}/status").read_text())
-    return int(kib) << 10
+    sizes = re.findall(r"(\w+):\s+(\d+) kB", Path(f"/proc/{executor.pid()}/status").read_text())
+    return {name: int(kib) / 2**20 for name, kib in sizes}
 
 
 def main() -> None:
@@ -30,16 +32,22 @@ def main() -> None:
     bench.spark.conf.set("spark.sql.inMemoryColumnarStorage.batchSize", "100")
 
     def show(step: str) -> None:
-        print(f"  {step:32}peak so far {peak_resident_bytes(bench) / 2**30:.2f} GiB", flush=True)
+        sizes = resident_gib(bench)
+        peak, files = sizes["VmHWM"], sizes["RssFile"]
+        print(f"  {step:32}peak so far {peak:.2f} GiB; mapped files now take {files:.2f}", flush=True)
+
+    def fit(name: str, frame: DataFrame, **settings: object) -> None:
+        with bench.using({f"memory.{tier}": size for tier, size in settings.items()}):
+            bench.fit(frame, backend, iterations=3).show(name)
+        show("after that fit")
 
     # A device budget far below the rows makes them fill the host's budget too.
-    with bench.using({"memory.device": "1g"}):
-        bench.fit(bench.source(ROWS), backend, iterations=3).show("not cached")
-        show("after that fit")
-        frame = bench.frame(ROWS)
-        show("after Spark cached the rows")
-        bench.fit(frame, backend, iterations=3).show("cached")
-        show("after that fit")
+    fit("not cached", bench.source(ROWS), device="1g")
+    frame = bench.frame(ROWS)
+    show("after Spark cached the rows")
+    fit("cached", frame)
+    if backend != "cpu":
+        fit("streamed", frame, device="1g")
     bench.spark.stop()
 
 

@@ -158,3 +158,18 @@ def test_after_200_fits_native_memory_is_where_it_began(spark, backend):
 def test_the_default_host_budget(spark, conf, mib):
     conf = spark._jvm.PythonUtils.toScalaMap({"spark.master": "yarn"} | conf)
     assert spark._jvm.firesteel.spark.Settings.read(conf)._1().hostBudget() == mib * MIB
+
+
+@pytest.mark.parametrize(
+    ("conf", "mib"),
+    [
+        ({}, 24),
+        ({"spark.executor.memory": "15g"}, 256),
+        ({"spark.executor.memoryOverhead": "3000"}, 1500),
+        ({"spark.firesteel.memory.host": "1g"}, 1024),
+        ({"spark.master": "local[2]", "spark.driver.memoryOverhead": "400m"}, 200),
+    ],
+)
+def test_the_host_budget_beside_a_gpu(spark, conf, mib):
+    conf = spark._jvm.PythonUtils.toScalaMap({"spark.master": "yarn"} | conf)
+    assert spark._jvm.firesteel.spark.Settings.read(conf)._1().gpuHostBudget() == mib * MIB

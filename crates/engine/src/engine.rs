@@ -129,10 +129,12 @@ impl Engine {
         let device = station.device.as_ref().map(|device| {
             device.budget(spec.device_budget, spec.sharers).map(|budget| account(&device.ledger, budget))
         });
+        let host_budget =
+            spec.host_budget.min(if device.is_some() { spec.gpu_host_budget } else { usize::MAX });
         Ok(Allowance {
             device: device.transpose()?,
             minds_others: spec.device_budget.is_none(),
-            host: account(&self.host, spec.host_budget),
+            host: account(&self.host, host_budget),
             disk: self.disk.clone(),
             folders: self.folders.lock().clone(),
         })

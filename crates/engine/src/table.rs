@@ -27,6 +27,8 @@ pub struct Spec {
     /// For each device. `None` takes it from what is free.
     pub device_budget: Option<usize>,
     pub host_budget: usize,
+    /// What is left of that beside a GPU's driver.
+    pub gpu_host_budget: usize,
     /// The processes that use the same devices, this one included.
     pub sharers: usize,
     pub threads: usize,
@@ -47,6 +49,7 @@ impl Spec {
             labels: LabelKind::Classes,
             device_budget: None,
             host_budget: usize::MAX,
+            gpu_host_budget: usize::MAX,
             sharers: 1,
             threads: std::thread::available_parallelism().map_or(1, usize::from),
             profile: None,

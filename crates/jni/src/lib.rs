@@ -79,6 +79,7 @@ natives! {
         labels: JString<'l>,
         device_budget: jlong,
         host_budget: jlong,
+        gpu_host_budget: jlong,
         sharers: jint,
         threads: jint,
         profile: JDoubleArray<'l>,
@@ -93,6 +94,7 @@ natives! {
             labels: forms::label_kind(env, &labels)?,
             device_budget: usize::try_from(device_budget).ok(),
             host_budget: size(host_budget)?,
+            gpu_host_budget: size(gpu_host_budget)?,
             sharers: size(sharers)?.max(1),
             threads: size(threads)?.max(1),
             profile: profile.map(|[bytes, float64_flops, float32_flops]: [f64; 3]| Profile { bytes, float64_flops, float32_flops }),
@@ -187,8 +189,8 @@ natives! {
         doubles(env, &tickets.chain([total]).collect::<Vec<_>>())
     }
 
-    fn seedCentres<'l>(env, points: JDoubleArray<'l>, weights: JDoubleArray<'l>, count: jint) -> JDoubleArray<'l> {
-        let centres = seed_centres(&read_doubles(env, &points)?, &read_doubles(env, &weights)?, size(count)?)?;
+    fn seedCentres<'l>(env, points: JDoubleArray<'l>, weights: JDoubleArray<'l>, count: jint, cores: jint) -> JDoubleArray<'l> {
+        let centres = seed_centres(&read_doubles(env, &points)?, &read_doubles(env, &weights)?, size(count)?, size(cores)?)?;
         doubles(env, &centres)
     }
 

@@ -10,14 +10,16 @@ use crate::random::{Congruential, Draws};
 
 const MOST_ITERATIONS: usize = 30;
 const STRIP: usize = 32;
+/// Fewer differences than this do not pay for a thread.
+const PER_THREAD: usize = 1 << 21;
 
 /// `points` has a row for each weight. Returns `count` such rows.
-pub fn seed_centres(points: &[f64], weights: &[f64], count: usize) -> Result<Vec<f64>> {
+pub fn seed_centres(points: &[f64], weights: &[f64], count: usize, cores: usize) -> Result<Vec<f64>> {
     let cols = points.len().checked_div(weights.len()).unwrap_or(0);
     if cols == 0 || count == 0 || cols * weights.len() != points.len() {
         return Err(Error::Misuse(format!("{} numbers are not {} points", points.len(), weights.len())));
     }
-    Arch::new().dispatch(Seeding { points, weights, cols, count })
+    Arch::new().dispatch(Seeding { points, weights, cols, count, cores })
 }
 
 struct Seeding<'a> {
@@ -25,6 +27,7 @@ struct Seeding<'a> {
     weights: &'a [f64],
     cols: usize,
     count: usize,
+    cores: usize,
 }
 
 /// The first index at which the running sum reaches a random share of the whole.
@@ -49,12 +52,42 @@ fn distances(strip: &[[f64; STRIP]], centre: &[f64]) -> [f64; STRIP] {
     sums
 }
 
+/// Gives each point of the strips its nearest centre, and tells whether that changed any.
+struct Assignment<'a> {
+    strips: &'a [[f64; STRIP]],
+    centres: &'a [f64],
+    cols: usize,
+    owners: &'a mut [usize],
+}
+
+impl WithSimd for Assignment<'_> {
+    type Output = bool;
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, _: S) -> bool {
+        let mut has_moved = false;
+        for (strip, owners) in self.strips.chunks_exact(self.cols).zip(self.owners.chunks_mut(STRIP)) {
+            let (mut least, mut nearest) = ([f64::INFINITY; STRIP], [0; STRIP]);
+            for (index, centre) in self.centres.chunks_exact(self.cols).enumerate() {
+                let found = distances(strip, centre);
+                for lane in 0..STRIP {
+                    nearest[lane] = if found[lane] < least[lane] { index } else { nearest[lane] };
+                    least[lane] = if found[lane] < least[lane] { found[lane] } else { least[lane] };
+                }
+            }
+            has_moved |= *owners != nearest[..owners.len()];
+            owners.copy_from_slice(&nearest[..owners.len()]);
+        }
+        has_moved
+    }
+}
+
 impl WithSimd for Seeding<'_> {
     type Output = Result<Vec<f64>>;
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, _: S) -> Self::Output {
-        let Self { points, weights, cols, count } = self;
+        let Self { points, weights, cols, count, cores } = self;
         let point = |index: usize| &points[index * cols..][..cols];
         let mut strips = zeroed::<[f64; STRIP]>(weights.len().div_ceil(STRIP) * cols)?;
         for (index, point) in points.chunks_exact(cols).enumerate() {
@@ -79,20 +112,18 @@ impl WithSimd for Seeding<'_> {
         }
 
         let mut owners = vec![usize::MAX; weights.len()];
+        let each = weights.len().div_ceil(STRIP * cores.min(points.len() * count / PER_THREAD).max(1));
         for _ in 0..MOST_ITERATIONS {
-            let mut has_moved = false;
-            for (strip, owners) in strips.chunks_exact(cols).zip(owners.chunks_mut(STRIP)) {
-                let (mut least, mut nearest) = ([f64::INFINITY; STRIP], [0; STRIP]);
-                for (index, centre) in centres.chunks_exact(cols).enumerate() {
-                    let found = distances(strip, centre);
-                    for lane in 0..STRIP {
-                        nearest[lane] = if found[lane] < least[lane] { index } else { nearest[lane] };
-                        least[lane] = if found[lane] < least[lane] { found[lane] } else { least[lane] };
-                    }
-                }
-                has_moved |= *owners != nearest[..owners.len()];
-                owners.copy_from_slice(&nearest[..owners.len()]);
-            }
+            let has_moved = std::thread::scope(|scope| {
+                let shares = strips.chunks(each * cols).zip(owners.chunks_mut(each * STRIP));
+                let shares =
+                    shares.map(|(strips, owners)| Assignment { strips, centres: &centres, cols, owners });
+                let threads: Vec<_> =
+                    shares.map(|share| scope.spawn(|| Arch::new().dispatch(share))).collect();
+                threads
+                    .into_iter()
+                    .fold(false, |moved, thread| moved | thread.join().expect("it cannot panic"))
+            });
             let mut totals = vec![0.0; count];
             centres.fill(0.0);
             for (index, (&owner, weight)) in owners.iter().zip(weights).enumerate() {
@@ -111,5 +142,18 @@ impl WithSimd for Seeding<'_> {
             }
         }
         Ok(centres)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_number_of_cores_changes_no_bit() {
+        let mut draws = Congruential::new(1);
+        let [points, weights] =
+            [700 * 64, 700].map(|len| (0..len).map(|_| draws.uniform()).collect::<Vec<_>>());
+        assert_eq!(seed_centres(&points, &weights, 150, 1), seed_centres(&points, &weights, 150, 3));
     }
 }

@@ -9,6 +9,7 @@ use crate::rig::*;
 cases!(
     a_partition_larger_than_the_budget_is_streamed,
     rows_larger_than_both_budgets_go_to_the_disk,
+    only_a_gpu_gets_the_smaller_host_budget,
     every_scan_keeps_what_fits,
     what_is_resident_changes_no_bit,
     blocks_are_evicted_between_rounds_and_come_back,
@@ -29,6 +30,13 @@ const STATISTICS: [Statistic; 4] = [
 /// Of about 8 MiB.
 fn samples() -> [Sample; 2] {
     [Sample::dense(1, 64_000, 15).weighted(), Sample::sparse(2, 60_000, 40, 30)]
+}
+
+fn only_a_gpu_gets_the_smaller_host_budget(rig: &Rig) {
+    let (engine, [sample, _]) = (rig.engine(), samples());
+    let spec = Spec { device_budget: Some(MIB), host_budget: 64 * MIB, gpu_host_budget: MIB, ..rig.spec() };
+    let _table = table_of(&engine, spec, &sample);
+    assert_eq!(engine.status().host_bytes <= MIB, rig.is_gpu());
 }
 
 fn a_partition_larger_than_the_budget_is_streamed(rig: &Rig) {

@@ -81,6 +81,9 @@ pub fn compile(source: &str, architecture: i32) -> Result<Vec<u8>> {
             }),
         };
         result::destroy_program(program).map_err(failed)?;
+        // What the compiler has freed would still count against the executor's container.
+        #[cfg(target_env = "gnu")]
+        libc::malloc_trim(0);
         cubin
     }
 }

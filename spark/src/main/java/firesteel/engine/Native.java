@@ -40,6 +40,7 @@ public final class Native {
       String labels,
       long deviceBudget,
       long hostBudget,
+      long gpuHostBudget,
       int sharers,
       int threads,
       double[] profile,
@@ -111,7 +112,7 @@ public final class Native {
       double[] shift);
 
   /** Spark's local k-means++: {@code count} centres of the points, each of which is a weighted row. */
-  public static native double[] seedCentres(double[] points, double[] weights, int count);
+  public static native double[] seedCentres(double[] points, double[] weights, int count, int cores);
 
   /** All eigenvalues, by falling size, and then the vectors of the first {@code count}. */
   public static native double[] eigen(double[] symmetric, int count, int cores);

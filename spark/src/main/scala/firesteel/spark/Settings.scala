@@ -19,6 +19,7 @@ final case class Settings(
     solver: String,
     deviceBudget: Option[Long],
     hostBudget: Long,
+    gpuHostBudget: Long,
     deviceProfile: Seq[Double],
     directBytes: Long,
     reportFile: Option[String]
@@ -41,13 +42,15 @@ object Settings {
   /** The settings, and a sentence for each key or value that is not known. */
   def read(conf: Map[String, String]): (Settings, Seq[String]) = {
     val reader = new Reader(conf)
+    val hostBudget = reader.size("memory.host")
     val settings = Settings(
       backend = reader.choice("backend", Auto, Cuda, OpenCl, Cpu, Off),
       strict = reader.choice("strict", "false", "true").toBoolean,
       precision = reader.choice("precision", Float64, Float32),
       solver = reader.choice("solver", SparkSolver, Fast),
       deviceBudget = reader.size("memory.device"),
-      hostBudget = reader.size("memory.host").getOrElse(HostBudget.of(conf)),
+      hostBudget = hostBudget.getOrElse(HostBudget.of(conf, withGpu = false)),
+      gpuHostBudget = hostBudget.getOrElse(HostBudget.of(conf, withGpu = true)),
       deviceProfile = reader.rates("device.profile").fold(Seq.empty[Double])(_.map(_ * 1e9)),
       directBytes = reader.size("round.directBytes").getOrElse(64L << 20),
       reportFile = reader.text("reportFile")

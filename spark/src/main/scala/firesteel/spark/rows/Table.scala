@@ -31,6 +31,7 @@ private[rows] final case class Table(
           labels.name,
           settings.deviceBudget.getOrElse(-1L),
           settings.hostBudget,
+          settings.gpuHostBudget,
           sharers,
           threads,
           settings.deviceProfile.toArray,

@@ -45,7 +45,7 @@ private[clustering] final case class Start(k: Int, mode: String, steps: Int, use
       val points = new Array[Double](candidates.size * cols.length)
       for ((candidate, row) <- candidates.zipWithIndex)
         candidate.foreachActive((col, x) => points(row * cols.length + Arrays.binarySearch(cols, col)) = x)
-      val centres = Estimators.onDriver(Native.seedCentres(points, counts, k))
+      val centres = Estimators.onDriver(Native.seedCentres(points, counts, k, call.driverCores))
       centres.grouped(cols.length).map(Vectors.sparse(space.rows.cols, cols, _).toArray).toSeq
     }
   }
