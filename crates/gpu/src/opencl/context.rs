@@ -1,7 +1,6 @@
 //! One device's context, through which every call's status goes.
 
 use std::ffi::c_void;
-use std::mem::ManuallyDrop;
 use std::ptr::{null, null_mut};
 use std::sync::{Arc, OnceLock, Weak};
 
@@ -53,8 +52,7 @@ pub struct Context {
     pub chores: Object,
     queues: Mutex<Vec<Weak<Object>>>,
     fault: OnceLock<Error>,
-    /// Never released, like CUDA's.
-    object: ManuallyDrop<Object>,
+    object: Object,
 }
 
 impl Context {
@@ -62,7 +60,7 @@ impl Context {
         let failed = |status| describe_failure("creating an OpenCL context", as_shortage(status));
         let handle = create_context(&[device.id()], null(), None, null_mut()).map_err(failed)?;
         // SAFETY: the context is new.
-        let object = ManuallyDrop::new(unsafe { Object::new(handle, release_context) });
+        let object = unsafe { Object::new(handle, release_context) };
         let chores = create_queue(&object, device).map_err(failed)?;
         Ok(Self { device, traits, chores, queues: Mutex::default(), fault: OnceLock::new(), object })
     }
