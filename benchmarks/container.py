@@ -36,18 +36,18 @@ def main() -> None:
         peak, files = sizes["VmHWM"], sizes["RssFile"]
         print(f"  {step:32}peak so far {peak:.2f} GiB; mapped files now take {files:.2f}", flush=True)
 
-    def fit(name: str, frame: DataFrame, **settings: object) -> None:
-        with bench.using({f"memory.{tier}": size for tier, size in settings.items()}):
+    def fit(name: str, frame: DataFrame, settings: dict[str, object]) -> None:
+        with bench.using(settings):
             bench.fit(frame, backend, iterations=3).show(name)
         show("after that fit")
 
     # A device budget far below the rows makes them fill the host's budget too.
-    fit("not cached", bench.source(ROWS), device="1g")
+    fit("not cached", bench.source(ROWS), {"memory.device": "1g"})
     frame = bench.frame(ROWS)
     show("after Spark cached the rows")
-    fit("cached", frame)
+    fit("cached", frame, {})
     if backend != "cpu":
-        fit("streamed", frame, device="1g")
+        fit("streamed", frame, {"memory.device": "1g"})
     bench.spark.stop()
 
 
