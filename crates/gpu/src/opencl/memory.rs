@@ -26,6 +26,9 @@ const SMALLEST_SLAB: usize = 32 << 20;
 const LARGEST_SLAB: usize = 512 << 20;
 const ALLOCATING: &str = "allocating device memory";
 
+/// Held to make or free a slab. If the two overlap, NVIDIA's driver refuses that allocation and most later ones.
+static DRIVER_HEAP: Mutex<()> = Mutex::new(());
+
 pub struct Memory {
     context: Arc<Context>,
     heap: RwLock<Heap<Slab>>,
@@ -122,8 +125,10 @@ pub struct Slab {
 
 impl Slab {
     fn new(context: Arc<Context>, bytes: usize) -> Result<Self> {
+        let alone = DRIVER_HEAP.lock();
         // SAFETY: the context is alive, and the memory is only ever used through its address.
         let start = unsafe { svm_alloc(context.raw(), CL_MEM_READ_WRITE, bytes, 0) };
+        drop(alone);
         // `clSVMAlloc` gives no reason.
         let start = context.check(ALLOCATING, start.map_err(|_| CL_MEM_OBJECT_ALLOCATION_FAILURE))?;
         let slab = Self { context, start: start as Address, bytes, buffer: Mutex::default() };
@@ -158,6 +163,7 @@ impl Drop for Slab {
         // `clSVMFree` does not wait, and every launch so far has named this slab.
         self.context.finish_all();
         self.buffer.get_mut().take();
+        let _alone = DRIVER_HEAP.lock();
         // SAFETY: the allocation is ours, its commands are complete, and no later launch names it.
         let _ = unsafe { svm_free(self.context.raw(), self.start as *mut c_void) };
     }
