@@ -9,6 +9,7 @@ mod layout;
 mod loss;
 mod memory;
 mod op;
+mod threads;
 
 pub use backend::{Backend, Reducer, Shelve};
 pub use block::{Block, Features, Row};
@@ -19,3 +20,4 @@ pub use layout::{LINE, Layout, Precision, Regions, SLOT_BYTES, TILE_ROWS};
 pub use loss::{LN_SMALLEST_PROBABILITY, Loss, SimpleLoss, Terms};
 pub use memory::{Account, Lease, Ledger, Meter, Usage, pages, zeroed};
 pub use op::{CANCELLED, Grouping, MOMENTS, Metric, Op, Statistic, TALLIES, add_to};
+pub use threads::on_threads;

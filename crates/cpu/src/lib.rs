@@ -17,8 +17,6 @@ mod square;
 mod strands;
 mod vector;
 
-use std::sync::Arc;
-
 use firesteel_core::{Account, Backend, Reducer, StoredBlock};
 use pulp::Arch;
 pub use square::SPARSE_PAIR_PRICE;
@@ -26,22 +24,17 @@ pub use square::SPARSE_PAIR_PRICE;
 #[derive(Clone)]
 pub struct Cpu {
     arch: Arch,
-    pools: Arc<strands::Pools>,
 }
 
 impl Cpu {
     /// With the widest instruction set of this processor.
     pub fn detect() -> Self {
-        Self::with(Arch::new())
+        Self { arch: Arch::new() }
     }
 
     /// One backend for each instruction set that this processor can run.
     pub fn each_instruction_set() -> Vec<Self> {
-        instruction_sets().into_iter().map(Self::with).collect()
-    }
-
-    fn with(arch: Arch) -> Self {
-        Self { arch, pools: Arc::default() }
+        instruction_sets().into_iter().map(|arch| Self { arch }).collect()
     }
 }
 
@@ -68,6 +61,6 @@ impl Backend for Cpu {
     }
 
     fn reducer(&self, blocks: Vec<StoredBlock>, account: Account) -> Box<dyn Reducer> {
-        Box::new(strands::Strands { arch: self.arch, pools: self.pools.clone(), blocks, account })
+        Box::new(strands::Strands { arch: self.arch, blocks, account })
     }
 }

@@ -1,15 +1,10 @@
 //! Spreads a reduction over threads so that its result does not depend on their timing.
 
-use std::collections::HashMap;
-use std::collections::hash_map::Entry;
-use std::sync::Arc;
 use std::time::Instant;
 
-use firesteel_core::{Account, Error, Location, Op, Reducer, Result, Shelve, StoredBlock, add_to};
-use parking_lot::Mutex;
+use firesteel_core::{Account, Location, Op, Reducer, Result, Shelve, StoredBlock, add_to, on_threads};
 use pulp::Arch;
 use rayon::prelude::*;
-use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::pass::Pass;
 use crate::reader::Reader;
@@ -19,29 +14,8 @@ const STRAND_BYTES: usize = 256 << 10;
 /// More strands than threads even out a thread that is slow, where results are cheap to keep.
 const STRANDS_PER_THREAD: usize = 8;
 
-/// Our own thread pools, by size, so that a call uses no more cores than it was granted.
-#[derive(Default)]
-pub struct Pools(Mutex<HashMap<usize, Arc<ThreadPool>>>);
-
-impl Pools {
-    fn of_size(&self, threads: usize) -> Result<Arc<ThreadPool>> {
-        Ok(match self.0.lock().entry(threads) {
-            Entry::Occupied(pool) => pool.get().clone(),
-            Entry::Vacant(place) => {
-                let builder =
-                    ThreadPoolBuilder::new().num_threads(threads).thread_name(|n| format!("firesteel-{n}"));
-                let pool = builder
-                    .build()
-                    .map_err(|cause| Error::Device(format!("cannot start threads: {cause}")))?;
-                place.insert(Arc::new(pool)).clone()
-            }
-        })
-    }
-}
-
 pub struct Strands {
     pub arch: Arch,
-    pub pools: Arc<Pools>,
     pub blocks: Vec<StoredBlock>,
     pub account: Account,
 }
@@ -63,7 +37,7 @@ impl Strands {
         if count == 1 {
             return arch.dispatch(Pass { blocks, op });
         }
-        self.pools.of_size(threads)?.install(|| {
+        on_threads(threads, || {
             let strands = cut(blocks, bytes, count).into_par_iter().with_max_len(1);
             let mut results =
                 strands.map(|blocks| arch.dispatch(Pass { blocks, op })).collect::<Result<Vec<_>>>()?;

@@ -93,7 +93,14 @@ FS_FUNCTION double sum_slots(double value, int lanes, FS_LOCAL double* scratch) 
   return value;
 }
 
-// Of each run of `lanes` threads, a power of two up to 32, the lowest `index` with the largest `value`; the run's
+// The larger value wins, and of two equal ones the lower index.
+FS_FUNCTION void keep_better(double* value, int* index, double other, int its) {
+  const bool wins = (other > *value) | ((other == *value) & (its < *index));
+  *value = wins ? other : *value;
+  *index = wins ? its : *index;
+}
+
+// Of each run of `lanes` threads, a power of two up to 32, the `index` with the best `value`; the run's
 // first thread gets it. All threads of the group must call it together.
 // `values` and `indices` have one number per thread.
 FS_FUNCTION int best_of_lanes(double value, int index, int lanes, FS_LOCAL double* values, FS_LOCAL int* indices) {
@@ -109,9 +116,7 @@ FS_FUNCTION int best_of_lanes(double value, int index, int lanes, FS_LOCAL doubl
     const double other = values[(FS_THREAD + distance) % FS_THREADS];
     const int its = indices[(FS_THREAD + distance) % FS_THREADS];
 #endif
-    const bool wins = (other > value) | ((other == value) & (its < index));
-    value = wins ? other : value;
-    index = wins ? its : index;
+    keep_better(&value, &index, other, its);
   }
   return index;
 }

@@ -1,6 +1,5 @@
 // groups[row] = the first centre with the largest score x·c − ‖c‖²/2, or x·c for the cosine; `norms` get ‖x‖², and
-// `products` that x·c. The scores of a tile stay in registers. Each of 4 × 2 runs of 32 threads has 32 rows and half
-// of the centres, laid out as FS_MMA needs them: a thread has 4 rows, 8 apart, and FS_REACH pairs of centres, 8 apart.
+// `products` that x·c. The scores of a tile stay in registers. A thread has 4 rows and FS_REACH pairs of centres.
 
 #define ROWS 128
 #define CENTRES (16 * FS_REACH)
@@ -17,12 +16,10 @@
 #define ROW_LOADS (ROWS / LINES)
 #define CENTRE_LOADS ((CENTRES + LINES - 1) / LINES)
 
-#define QUAD (FS_THREAD / 4 % 8)
-#define IN_QUAD (FS_THREAD % 4)
-#define FIRST_ROW (FS_THREAD / 64 * 32)
-#define FIRST_CENTRE (FS_THREAD / 32 % 2 * (CENTRES / 2))
-#define ROW_OF(i) (FIRST_ROW + 8 * (i) + QUAD)
-#define CENTRE_OF(j) (FIRST_CENTRE + (j) / 2 * 8 + 2 * IN_QUAD + (j) % 2)
+#define ROW_OF(i) FS_TILE_ROW(4, i)
+#define CENTRE_OF(j) FS_TILE_COL(OWN, j)
+#define LEFT(row, step) left[(row) * PITCH + (step)]
+#define RIGHT(centre, step) right[(centre) * PITCH + (step)]
 
 typedef struct {
   Real x[ROW_LOADS];
@@ -47,28 +44,6 @@ FS_FUNCTION void load_strip(Strip* strip, Values x, int rows, Input centres, int
   count = col < cols ? count - line : 0;
   FS_UNROLL for (int i = 0; i < ROW_LOADS; i++) strip->x[i] = i * LINES < rows ? FS_LOAD(x + i * stride) : 0;
   FS_UNROLL for (int i = 0; i < CENTRE_LOADS; i++) strip->c[i] = i * LINES < count ? FS_LOAD(centres + i * stride) : 0;
-}
-
-FS_FUNCTION void add_products(double scores[4][OWN], FS_LOCAL const double* left, FS_LOCAL const double* right) {
-  double a[4];
-#ifdef FS_MMA
-  FS_UNROLL for (int step = 0; step < STEP; step += 4) {
-    FS_UNROLL for (int i = 0; i < 4; i++) a[i] = left[ROW_OF(i) * PITCH + step + IN_QUAD];
-    FS_UNROLL for (int j = 0; j < OWN; j += 2) {
-      const double b = right[(FIRST_CENTRE + 4 * j + QUAD) * PITCH + step + IN_QUAD];
-      FS_UNROLL for (int i = 0; i < 4; i += 2) FS_MMA(scores[i] + j, scores[i + 1] + j, a[i], a[i + 1], b);
-    }
-  }
-#else
-  _Pragma("unroll 4")
-  for (int step = 0; step < STEP; step++) {
-    FS_UNROLL for (int i = 0; i < 4; i++) a[i] = left[ROW_OF(i) * PITCH + step];
-    FS_UNROLL for (int j = 0; j < OWN; j++) {
-      const double b = right[CENTRE_OF(j) * PITCH + step];
-      FS_UNROLL for (int i = 0; i < 4; i++) scores[i][j] += a[i] * b;
-    }
-  }
-#endif
 }
 
 FS_KERNEL dense_nearest(FS_SHARES, fs_long long_cols, fs_long long_count, fs_long is_cosine, Input coefficients,
@@ -108,7 +83,11 @@ FS_KERNEL dense_nearest(FS_SHARES, fs_long long_cols, fs_long long_count, fs_lon
             FS_LOCAL const double* x = left + FS_THREAD / 2 * PITCH + FS_THREAD % 2;
             FS_UNROLL for (int i = 0; i < STEP; i += 2) norm += x[i] * x[i];
           }
-          add_products(scores, left, right);
+#ifdef FS_MMA
+          FS_ADD_TENSOR_PRODUCTS(scores, 4, OWN, STEP, LEFT, RIGHT)
+#else
+          FS_ADD_PRODUCTS(scores, 4, OWN, STEP, ROW_OF, CENTRE_OF, LEFT, RIGHT)
+#endif
           FS_BARRIER();
         }
         FS_UNROLL for (int i = 0; i < 4; i++) {
@@ -123,7 +102,7 @@ FS_KERNEL dense_nearest(FS_SHARES, fs_long long_cols, fs_long long_count, fs_lon
       }
       // The 8 threads of a row hand their winners to one.
       FS_UNROLL for (int i = 0; i < 4; i++) {
-        const int place = (FS_THREAD / 32 % 2 * 4 + IN_QUAD) * ROWS + ROW_OF(i);
+        const int place = (FS_THREAD / 32 % 2 * 4 + FS_IN_QUAD) * ROWS + ROW_OF(i);
         left[place] = best[i];
         owners[place] = winners[i];
       }
@@ -133,11 +112,7 @@ FS_KERNEL dense_nearest(FS_SHARES, fs_long long_cols, fs_long long_count, fs_lon
         double top = left[FS_THREAD];
         int winner = owners[FS_THREAD];
         FS_UNROLL for (int rival = 1; rival < 8; rival++) {
-          const double score = left[rival * ROWS + FS_THREAD];
-          const int its = owners[rival * ROWS + FS_THREAD];
-          const bool wins = (score > top) | ((score == top) & (its < winner));
-          top = wins ? score : top;
-          winner = wins ? its : winner;
+          keep_better(&top, &winner, left[rival * ROWS + FS_THREAD], owners[rival * ROWS + FS_THREAD]);
         }
         const fs_long index = spans[at].first_row + first + FS_THREAD;
         groups[index] = winner;

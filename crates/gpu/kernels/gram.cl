@@ -3,12 +3,11 @@
 
 #define TILE (16 * FS_REACH)
 #if defined(FS_MMA) && FS_REACH > 2
-// 4 × 2 warps, laid out as FS_MMA needs them.
+#define TENSORS
 #define DOWN (FS_REACH / 2)
 #define ACROSS (2 * FS_REACH)
-#define ROW_OF(i) (FS_THREAD / 64 * (TILE / 4) + 8 * (i) + FS_THREAD / 4 % 8)
-#define FIRST_COL (FS_THREAD / 32 % 2 * (TILE / 2))
-#define COL_OF(j) (FIRST_COL + (j) / 2 * 8 + FS_THREAD % 4 * 2 + (j) % 2)
+#define ROW_OF(i) FS_TILE_ROW(DOWN, i)
+#define COL_OF(j) FS_TILE_COL(ACROSS, j)
 // Rows staged at a time, and a padding that spreads their readers over the banks.
 #define STEP 16
 #define PITCH (TILE + 4)
@@ -34,28 +33,8 @@ FS_FUNCTION void load_strip(double* loaded, Input z, int first, int end, int sid
   FS_UNROLL for (int i = 0; i < LOADS; i++) loaded[i] = i * LINES < rows ? FS_LOAD(z + i * LINES * side) : 0;
 }
 
-FS_FUNCTION void add_products(double sums[DOWN][ACROSS], FS_LOCAL const double* left, FS_LOCAL const double* right) {
-  double a[DOWN];
-#ifdef FIRST_COL
-  FS_UNROLL for (int step = 0; step < STEP; step += 4) {
-    const int line = (step + FS_THREAD % 4) * PITCH;
-    FS_UNROLL for (int i = 0; i < DOWN; i++) a[i] = left[line + ROW_OF(i)];
-    FS_UNROLL for (int j = 0; j < ACROSS; j += 2) {
-      const double b = right[line + FIRST_COL + 4 * j + FS_THREAD / 4 % 8];
-      FS_UNROLL for (int i = 0; i < DOWN; i += 2) FS_MMA(sums[i] + j, sums[i + 1] + j, a[i], a[i + 1], b);
-    }
-  }
-#else
-  _Pragma("unroll 4")
-  for (int step = 0; step < STEP; step++) {
-    FS_UNROLL for (int i = 0; i < DOWN; i++) a[i] = left[step * PITCH + ROW_OF(i)];
-    FS_UNROLL for (int j = 0; j < ACROSS; j++) {
-      const double b = right[step * PITCH + COL_OF(j)];
-      FS_UNROLL for (int i = 0; i < DOWN; i++) sums[i][j] += a[i] * b;
-    }
-  }
-#endif
-}
+#define LEFT(row, step) left[(step) * PITCH + (row)]
+#define RIGHT(col, step) right[(step) * PITCH + (col)]
 
 FS_KERNEL gram(Input z, fs_long rows, fs_long side, fs_long splits, Output partials) {
   FS_SHARED double left[STEP * PITCH], right[STEP * PITCH];
@@ -75,7 +54,11 @@ FS_KERNEL gram(Input z, fs_long rows, fs_long side, fs_long splits, Output parti
     FS_BARRIER();
     load_strip(next_left, z, first + STEP, end, side, down * TILE);
     load_strip(next_right, z, first + STEP, end, side, across * TILE);
-    add_products(sums, left, right);
+#ifdef TENSORS
+    FS_ADD_TENSOR_PRODUCTS(sums, DOWN, ACROSS, STEP, LEFT, RIGHT)
+#else
+    FS_ADD_PRODUCTS(sums, DOWN, ACROSS, STEP, ROW_OF, COL_OF, LEFT, RIGHT)
+#endif
     FS_BARRIER();
   }
 

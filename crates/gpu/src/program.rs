@@ -4,6 +4,12 @@ use std::fmt::Write;
 
 use firesteel_core::{CANCELLED, LN_SMALLEST_PROBABILITY, Precision};
 
+const HEADERS: [(&str, &str); 3] = [
+    ("common.h", include_str!("../kernels/common.h")),
+    ("losses.h", include_str!("../kernels/losses.h")),
+    ("tile.h", include_str!("../kernels/tile.h")),
+];
+
 #[derive(Clone, Copy, Debug)]
 pub enum Dialect {
     Cuda,
@@ -54,11 +60,11 @@ impl Program {
             Dialect::Cuda => include_str!("../kernels/cuda.h"),
             Dialect::OpenCl => include_str!("../kernels/opencl.h"),
         };
+        text.push_str(prelude);
         // `#line` makes the compiler's messages point into the files.
-        let (common, file, body) = (include_str!("../kernels/common.h"), self.file, self.body);
-        let losses = include_str!("../kernels/losses.h");
-        format!(
-            "{text}{prelude}#line 1 \"common.h\"\n{common}#line 1 \"losses.h\"\n{losses}#line 1 \"{file}\"\n{body}"
-        )
+        for (file, body) in HEADERS.into_iter().chain([(self.file, self.body)]) {
+            write!(text, "#line 1 \"{file}\"\n{body}").expect("a string accepts all text");
+        }
+        text
     }
 }

@@ -1,8 +1,7 @@
 //! Square matrices as they cross from the JVM.
 
 use faer::{Mat, MatRef, Par};
-use firesteel_core::{Error, Result};
-use rayon::ThreadPoolBuilder;
+use firesteel_core::{Error, Result, on_threads};
 
 /// A thread with fewer columns costs more than it saves.
 const COLUMNS_PER_THREAD: usize = 128;
@@ -22,8 +21,7 @@ pub fn on_cores<T: Send>(side: usize, cores: usize, work: impl FnOnce(Par) -> Re
     if threads < 2 {
         return work(Par::Seq);
     }
-    let pool = ThreadPoolBuilder::new().num_threads(threads).build().map_err(|_| no_room("threads", side))?;
-    pool.install(|| work(Par::rayon(threads)))
+    on_threads(threads, || work(Par::rayon(threads)))
 }
 
 fn no_room(what: &str, side: usize) -> Error {

@@ -3,8 +3,9 @@
 //! It has Spark's draws, and every sum has Spark's order, so the centres are Spark's to the last bit. Vectors
 //! run across points.
 
-use firesteel_core::{Error, Result, zeroed};
+use firesteel_core::{Error, Result, on_threads, zeroed};
 use pulp::{Arch, Simd, WithSimd};
+use rayon::prelude::*;
 
 use crate::random::{Congruential, Draws};
 
@@ -114,16 +115,13 @@ impl WithSimd for Seeding<'_> {
         let mut owners = vec![usize::MAX; weights.len()];
         let each = weights.len().div_ceil(STRIP * cores.min(points.len() * count / PER_THREAD).max(1));
         for _ in 0..MOST_ITERATIONS {
-            let has_moved = std::thread::scope(|scope| {
-                let shares = strips.chunks(each * cols).zip(owners.chunks_mut(each * STRIP));
-                let shares =
-                    shares.map(|(strips, owners)| Assignment { strips, centres: &centres, cols, owners });
-                let threads: Vec<_> =
-                    shares.map(|share| scope.spawn(|| Arch::new().dispatch(share))).collect();
-                threads
-                    .into_iter()
-                    .fold(false, |moved, thread| moved | thread.join().expect("it cannot panic"))
-            });
+            let has_moved = on_threads(cores, || {
+                let shares = strips.par_chunks(each * cols).zip(owners.par_chunks_mut(each * STRIP));
+                let assign = |(strips, owners)| {
+                    Arch::new().dispatch(Assignment { strips, centres: &centres, cols, owners })
+                };
+                Ok(shares.map(assign).reduce(|| false, |first, second| first | second))
+            })?;
             let mut totals = vec![0.0; count];
             centres.fill(0.0);
             for (index, (&owner, weight)) in owners.iter().zip(weights).enumerate() {

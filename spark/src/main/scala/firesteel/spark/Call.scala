@@ -8,7 +8,6 @@ import org.apache.spark.firesteel.Internals
 final class Call(val operation: String, val application: Application, var settings: Settings) {
   val startMillis: Long = System.currentTimeMillis()
   val description: Option[String] = Option(application.sc.getLocalProperty("spark.job.description"))
-  val driverCores: Int = Internals.driverCores(application.sc)
   var backend: String = Call.Stock
   var device: Option[String] = None
   var executors: Int = 0
@@ -36,6 +35,8 @@ final class Call(val operation: String, val application: Application, var settin
   val seconds: mutable.LinkedHashMap[String, Double] = mutable.LinkedHashMap.empty
   private var innerNanos = 0L
   private val warned = mutable.Set.empty[String]
+
+  def driverCores: Int = Internals.driverCores(application.sc)
 
   def reason: Option[String] = Option.when(reasons.nonEmpty)(reasons.mkString("; "))
 
