@@ -1,4 +1,4 @@
-"""Builds the engine, then the jar around it, and puts the jar in the wheel."""
+"""Builds the engine, then the jar around it, and puts the jar and Python's own engine in the wheel."""
 
 import shutil
 import subprocess
@@ -17,23 +17,19 @@ class JarHook(BuildHookInterface):  # type: ignore[type-arg]
         if missing:
             raise SystemExit(f"Building firesteel needs {' and '.join(missing)} on the PATH.")
         root = Path(self.root)
-        cargo = [
-            "cargo",
-            "build",
-            "--release",
-            "--locked",
-            "--package",
-            "firesteel-jni",
-            "--target-dir",
-            "target",
-        ]
+        packages = ["--package", "firesteel-jni", "--package", "firesteel-python"]
+        cargo = ["cargo", "build", "--release", "--locked", *packages, "--target-dir", "target"]
         subprocess.run(cargo, cwd=root, check=True)
         subprocess.run(["mvn", "--batch-mode", "--quiet", "package"], cwd=root / "spark", check=True)
 
-        jar = root / "spark/target/firesteel.jar"
-        if version == "editable":
-            shutil.copy(jar, root / "python/firesteel")
-        else:
-            build_data["force_include"][str(jar)] = "firesteel/firesteel.jar"
+        products = {
+            "firesteel.jar": root / "spark/target/firesteel.jar",
+            "_algebra.abi3.so": root / "target/release/libfiresteel_python.so",
+        }
+        for name, built in products.items():
+            if version == "editable":
+                shutil.copy(built, root / "python/firesteel" / name)
+            else:
+                build_data["force_include"][str(built)] = f"firesteel/{name}"
         platform = sysconfig.get_platform().replace("-", "_").replace(".", "_")
-        build_data.update(pure_python=False, tag=f"py3-none-{platform}")
+        build_data.update(pure_python=False, tag=f"cp310-abi3-{platform}")

@@ -1,8 +1,8 @@
-//! The backend contract: sum an operation over blocks, wherever the engine has put them.
+//! The backend contract: sum an operation over blocks, wherever the engine has put them, and work on tiles.
 
 use std::sync::Arc;
 
-use crate::{Account, Bytes, Chunk, Op, Result, StoredBlock};
+use crate::{Account, Bytes, Calculator, Chunk, Op, Result, StoredBlock};
 
 pub trait Backend: Send + Sync {
     /// The device, in words.
@@ -11,6 +11,9 @@ pub trait Backend: Send + Sync {
     /// `blocks` is not empty, and all have the same columns and precision. The reducer charges what it
     /// allocates and moves to `account`.
     fn reducer(&self, blocks: Vec<StoredBlock>, account: Account) -> Box<dyn Reducer>;
+
+    /// It uses at most `threads` host threads, and charges its scratch to `account`.
+    fn calculator(&self, account: Account, threads: usize) -> Result<Box<dyn Calculator>>;
 }
 
 /// Copies something derived from the rows into the engine's care, which moves it as it moves them.

@@ -2,8 +2,10 @@
 
 mod backend;
 mod block;
+mod calculator;
 mod chunk;
 mod error;
+mod formula;
 mod glm;
 mod layout;
 mod loss;
@@ -13,8 +15,10 @@ mod threads;
 
 pub use backend::{Backend, Reducer, Shelve};
 pub use block::{Block, Features, Row};
+pub use calculator::{Calculator, Dense, Random, Sparse, Sweep, Work};
 pub use chunk::{Bytes, Chunk, Location, StoredBlock, footprint};
 pub use error::{Error, Result, catch_panic};
+pub use formula::{Binary, Fold, Formula, Term, Unary};
 pub use glm::Glm;
 pub use layout::{LINE, Layout, Precision, Regions, SLOT_BYTES, TILE_ROWS};
 pub use loss::{LN_SMALLEST_PROBABILITY, Loss, SimpleLoss, Terms};

@@ -1,5 +1,6 @@
 //! The CPU backend: fused passes over cache-sized tiles, in the widest SIMD that the processor has.
 
+mod algebra;
 mod dense;
 mod labelled;
 mod link;
@@ -17,7 +18,7 @@ mod square;
 mod strands;
 mod vector;
 
-use firesteel_core::{Account, Backend, Reducer, StoredBlock};
+use firesteel_core::{Account, Backend, Calculator, Reducer, Result, StoredBlock};
 use pulp::Arch;
 pub use square::SPARSE_PAIR_PRICE;
 
@@ -62,5 +63,9 @@ impl Backend for Cpu {
 
     fn reducer(&self, blocks: Vec<StoredBlock>, account: Account) -> Box<dyn Reducer> {
         Box::new(strands::Strands { arch: self.arch, blocks, account })
+    }
+
+    fn calculator(&self, _: Account, threads: usize) -> Result<Box<dyn Calculator>> {
+        Ok(Box::new(algebra::Cores { arch: self.arch, threads }))
     }
 }

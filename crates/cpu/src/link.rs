@@ -3,7 +3,7 @@
 use firesteel_core::{LN_SMALLEST_PROBABILITY, Loss, Result, SimpleLoss, Terms, zeroed};
 use pulp::Simd;
 
-use crate::math::{exp_nonpositive, ln_1p};
+use crate::math::{exp_in_range, ln_1p};
 
 /// The most rows in a tile.
 pub const TILE_ROWS: usize = 64;
@@ -114,7 +114,7 @@ impl Link {
         let sign = simd.mul_add_e_f64s(label, simd.splat_f64s(-2.0), one);
         let z = simd.mul_f64s(sign, simd.add_f64s(*cell, simd.splat_f64s(self.intercepts[0])));
         // −|z|. pulp's `abs` and `neg` are not always inlined, and then lose the instruction set.
-        let e = exp_nonpositive(simd, simd.min_f64s(z, simd.sub_f64s(zero, z)));
+        let e = exp_in_range(simd, simd.min_f64s(z, simd.sub_f64s(zero, z)));
         let numerator = simd.select_f64s(simd.less_than_f64s(z, zero), e, one);
         let sigmoid = simd.div_f64s(numerator, simd.add_f64s(one, e));
         *cell = weighted(simd, weight, simd.mul_f64s(sign, sigmoid));
@@ -142,7 +142,7 @@ impl Link {
         let mut total = zero;
         for line in &mut self.lines {
             let cell = cell::<S>(line, at);
-            *cell = exp_nonpositive(simd, simd.sub_f64s(*cell, largest));
+            *cell = exp_in_range(simd, simd.sub_f64s(*cell, largest));
             total = simd.add_f64s(total, *cell);
         }
         let scale = simd.div_f64s(one, total);

@@ -57,9 +57,9 @@ fn power_of_two<S: Simd>(rounded: S::f64s) -> S::f64s {
     map_bits::<S>(rounded, |bits| bits.wrapping_add(1023) << 52)
 }
 
-/// eˣ = 2ᵏ·eʳ for x ≤ 0, with r = x − k ln 2. It is 0 below e⁻⁷⁰⁸, and NaN for NaN.
+/// eˣ = 2ᵏ·eʳ for x ≤ 709, with r = x − k ln 2. It is 0 below e⁻⁷⁰⁸, and NaN for NaN.
 #[inline(always)]
-pub fn exp_nonpositive<S: Simd>(simd: S, x: S::f64s) -> S::f64s {
+pub fn exp_in_range<S: Simd>(simd: S, x: S::f64s) -> S::f64s {
     let rounded = simd.mul_add_e_f64s(x, simd.splat_f64s(LOG2_E), simd.splat_f64s(ROUNDER));
     let k = simd.sub_f64s(rounded, simd.splat_f64s(ROUNDER));
     let r = simd.mul_add_e_f64s(k, simd.splat_f64s(-LN_2_HIGH), x);
@@ -72,7 +72,7 @@ pub fn exp_nonpositive<S: Simd>(simd: S, x: S::f64s) -> S::f64s {
 #[inline(always)]
 pub fn exp<S: Simd>(simd: S, x: S::f64s) -> S::f64s {
     let overflows = simd.greater_than_f64s(x, simd.splat_f64s(709.0));
-    simd.select_f64s(overflows, simd.splat_f64s(f64::INFINITY), exp_nonpositive(simd, x))
+    simd.select_f64s(overflows, simd.splat_f64s(f64::INFINITY), exp_in_range(simd, x))
 }
 
 /// ln(1 + t) = k ln 2 + 2 atanh(f/(2 + f)) for t ≥ 0, where 1 + t = 2ᵏ(1 + f) and √½ ≤ 1 + f < √2.
@@ -103,8 +103,7 @@ mod tests {
         type Output = (f64, f64);
 
         fn with_simd<S: Simd>(self, simd: S) -> (f64, f64) {
-            let lanes =
-                [exp_nonpositive(simd, simd.splat_f64s(-self.0)), ln_1p(simd, simd.splat_f64s(self.0))];
+            let lanes = [exp_in_range(simd, simd.splat_f64s(-self.0)), ln_1p(simd, simd.splat_f64s(self.0))];
             let lanes: &[f64] = bytemuck::cast_slice(&lanes);
             (lanes[0], lanes[lanes.len() - 1])
         }

@@ -9,7 +9,7 @@ use firesteel_core::{Error, Result, catch_panic};
 use firesteel_cpu::Cpu;
 use firesteel_gpu::Gpu;
 use firesteel_gpu::cache::KernelCache;
-use firesteel_gpu::cuda::{Cuda, nvrtc};
+use firesteel_gpu::cuda::{Cuda, libraries, nvrtc};
 use firesteel_gpu::driver::Driver;
 use firesteel_gpu::opencl::{Drivers, OpenCl};
 use parking_lot::Mutex;
@@ -167,7 +167,7 @@ impl Backends {
 
     /// Names Python's `site-packages`, where NVIDIA's wheels may have put their libraries.
     pub fn search_packages(folder: &Path) {
-        nvrtc::search_packages(folder);
+        libraries::search_packages(folder);
     }
 
     /// The kernel compiler, in words.

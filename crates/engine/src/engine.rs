@@ -14,7 +14,7 @@ use crate::scheduler::{Memory, Scheduler};
 use crate::station::{Fleet, Station};
 use crate::table::Grant;
 use crate::tier::Allowance;
-use crate::{BackendKind, Backends, Folders, Ingest, Placement, Reading, Spec, Table};
+use crate::{BackendKind, Backends, Folders, Ingest, Placement, Reading, Spec, Table, Workspace};
 
 pub type TableId = i64;
 pub type IngestId = i64;
@@ -144,11 +144,7 @@ impl Engine {
     pub fn new_table(&self, spec: Spec) -> Result<Arc<Table>> {
         self.scheduler.kept.lock().discard_those_of_failed_devices();
         let ((fleet, placement), meter) = (self.place(&spec)?, Meter::under(&self.traffic));
-        let allowances = fleet
-            .stations
-            .iter()
-            .map(|station| self.allowance(station, &spec, &meter))
-            .collect::<Result<_>>()?;
+        let allowances = self.allowances(&fleet, &spec, &meter)?;
         let storage = || self.scheduler.storage(&fleet);
         let columns = match spec.keys {
             Some(keys) => self.scheduler.kept.lock().columns(keys, &fleet, storage),
@@ -156,8 +152,26 @@ impl Engine {
         };
         let grant = Grant { fleet, cpu: self.backends.cpu(), placement, allowances, columns };
         let table = Arc::new(Table::new(spec, grant, self.scheduler.clone()));
+        self.trim(&table.fleet, &table.allowances)?;
+        Ok(table)
+    }
 
-        for (station, allowance) in table.fleet.stations.iter().zip(&table.allowances) {
+    /// Its backend is chosen here, once.
+    pub fn workspace(&self, spec: &Spec) -> Result<Workspace> {
+        let ((fleet, placement), meter) = (self.place(spec)?, Meter::under(&self.traffic));
+        let allowances = self.allowances(&fleet, spec, &meter)?;
+        self.trim(&fleet, &allowances)?;
+        let calculators = allowances.iter().map(|_| Mutex::default()).collect();
+        let (threads, scheduler) = (spec.threads, self.scheduler.clone());
+        Ok(Workspace { placement, threads, fleet, allowances, scheduler, meter, calculators })
+    }
+
+    fn allowances(&self, fleet: &Fleet, spec: &Spec, meter: &Arc<Meter>) -> Result<Vec<Allowance>> {
+        fleet.stations.iter().map(|station| self.allowance(station, spec, meter)).collect()
+    }
+
+    fn trim(&self, fleet: &Fleet, allowances: &[Allowance]) -> Result<()> {
+        for (station, allowance) in fleet.stations.iter().zip(allowances) {
             for &tier in allowance.top().and_below() {
                 let account = allowance.account(tier);
                 if account.ledger.held() > account.budget {
@@ -165,7 +179,7 @@ impl Engine {
                 }
             }
         }
-        Ok(table)
+        Ok(())
     }
 
     /// The table with this id, which the first caller creates.

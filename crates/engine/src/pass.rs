@@ -115,7 +115,7 @@ impl Table {
                     Some(mover) => mover,
                     none => {
                         turn.shed_users(storage);
-                        none.insert(shelf.mover(memory.allowance)?)
+                        none.insert(shelf.mover(memory.allowance))
                     }
                 };
                 chunk.move_to(mover.copy(&*home, extent)?);
@@ -160,7 +160,7 @@ impl Table {
     fn shelve(&self, station: usize, bytes: &dyn Bytes) -> Result<Arc<Chunk>> {
         let (shelf, allowance) = (&self.uses[2].0.shelves[station], &self.allowances[station]);
         let extent = shelf.reserve_in(allowance.top().and_below(), bytes.size(), allowance)?;
-        let chunk = Chunk::new(shelf.mover(allowance)?.copy(bytes, extent)?);
+        let chunk = Chunk::new(shelf.mover(allowance).copy(bytes, extent)?);
         shelf.track(&chunk);
         Ok(chunk)
     }

@@ -187,7 +187,7 @@ impl Turn<'_> {
                     continue;
                 }
                 self.shed_users(storage);
-                let mut mover = shelf.mover(allowance)?;
+                let mut mover = shelf.mover(allowance);
                 for chunk in chunks.iter().take_while(|_| memory.held() > goal) {
                     let home = chunk.home();
                     chunk.move_to(

@@ -1,6 +1,7 @@
 // The kernels' dialect, as CUDA. opencl.h defines the same names.
 
 typedef long long fs_long;
+typedef unsigned long long fs_ulong;
 typedef unsigned int fs_uint;
 typedef unsigned short fs_ushort;
 
@@ -16,6 +17,9 @@ typedef unsigned short fs_ushort;
 #define FS_BARRIER() __syncthreads()
 #define FS_UNROLL _Pragma("unroll")
 #define FS_INFINITY __longlong_as_double(0x7ff0000000000000LL)
+#define FS_FROM_BITS(bits) __longlong_as_double(bits)
+// Never fused with the sum that follows it.
+#define FS_ROUNDED_PRODUCT(a, b) __dmul_rn(a, b)
 #define FS_INCREMENT(counter) atomicAdd(counter, 1u)
 #define FS_SET_BITS(word, bits) atomicOr(word, bits)
 #define FS_LEADING_ZEROS(word) __clz(word)

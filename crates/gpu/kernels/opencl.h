@@ -3,6 +3,7 @@
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 
 typedef long fs_long;
+typedef ulong fs_ulong;
 typedef uint fs_uint;
 typedef ushort fs_ushort;
 
@@ -17,6 +18,8 @@ typedef ushort fs_ushort;
 #define FS_BARRIER() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 #define FS_UNROLL _Pragma("unroll")
 #define FS_INFINITY ((double)INFINITY)
+#define FS_FROM_BITS(bits) as_double(bits)
+#define FS_ROUNDED_PRODUCT(a, b) fma(a, b, -0.0)
 #define FS_INCREMENT(counter) atomic_inc(counter)
 #define FS_SET_BITS(word, bits) atomic_or(word, bits)
 #define FS_LEADING_ZEROS(word) clz(word)

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use bytemuck::Pod;
-use firesteel_core::{Account, Bytes, Error, Lease, Location, Result, zeroed};
+use firesteel_core::{Account, Bytes, Error, Lease, Location, Result, SLOT_BYTES, zeroed};
 use parking_lot::Mutex;
 
 use crate::driver::{Address, Arg, Driver, Kernel, Product, Queue};
@@ -92,11 +92,12 @@ impl Bytes for Buffer {
     }
 
     fn read(&self, at: usize, to: &mut [u8]) -> Result<()> {
-        let (address, slot) = (self.range(at, to.len())?, Slot::take(&self.device, 0)?);
-        let queue = &slot.parts().queue;
-        // SAFETY: the range is the buffer's, and `to` is borrowed until the queue has finished.
-        unsafe { queue.download(to, address) }?;
-        queue.finish()
+        let (address, mut slot) = (self.range(at, to.len())?, Slot::take(&self.device, 0)?);
+        for (from, part) in (address..).step_by(SLOT_BYTES).zip(to.chunks_mut(SLOT_BYTES)) {
+            // SAFETY: the range is the buffer's.
+            part.copy_from_slice(unsafe { slot.fetch(from, part.len()) }?);
+        }
+        Ok(())
     }
 }
 

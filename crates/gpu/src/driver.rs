@@ -4,7 +4,7 @@
 
 use std::ops::DerefMut;
 
-use firesteel_core::{Error, Result};
+use firesteel_core::{Dense, Error, Result};
 
 use crate::program::Program;
 
@@ -36,16 +36,38 @@ pub struct Capacity {
     pub total: usize,
 }
 
-/// C += Aᵀ·B in float64, all row-major and packed: A is rows × m, B is rows × n, C is m × n. Each
-/// address is the start of an allocation.
+/// C = A·B in float64, or C += A·B. Each factor has a step of 1, and C is packed.
 #[derive(Clone, Copy, Debug)]
 pub struct Product {
-    pub a: Address,
-    pub b: Address,
-    pub c: Address,
-    pub rows: usize,
-    pub m: usize,
-    pub n: usize,
+    pub left: Dense,
+    pub right: Dense,
+    pub to: Address,
+    pub adds: bool,
+}
+
+/// A factor as a row-major BLAS takes it.
+pub struct Factor {
+    pub address: Address,
+    pub is_transposed: bool,
+    pub pitch: usize,
+    /// The doubles from its first to its last.
+    pub span: usize,
+}
+
+impl Product {
+    /// BLAS's m, n and k.
+    pub fn sizes(&self) -> [usize; 3] {
+        [self.left.shape[0], self.right.shape[1], self.left.shape[1]]
+    }
+
+    pub fn factors(&self) -> [Factor; 2] {
+        [self.left, self.right].map(|tile| {
+            let is_transposed = !tile.has_contiguous_rows();
+            let Dense { address, shape, steps } = if is_transposed { tile.transposed() } else { tile };
+            let pitch = steps[0].max(shape[1]);
+            Factor { address, is_transposed, pitch, span: shape[0].saturating_sub(1) * pitch + shape[1] }
+        })
+    }
 }
 
 pub trait Driver: Send + Sync {
@@ -57,9 +79,14 @@ pub trait Driver: Send + Sync {
     /// As of now. A driver that cannot see other users of the device counts only its own allocations.
     fn capacity(&self) -> Result<Capacity>;
 
-    /// The library behind `Queue::multiply`, if one is installed.
+    /// The library behind `Queue::multiply`, if one is installed and beats gram.cl.
     fn product_library(&self) -> Option<&'static str> {
         None
+    }
+
+    /// The same for the large products of the algebra. Asking may load it.
+    fn large_product_library(&self) -> Option<&'static str> {
+        self.product_library()
     }
 
     /// Aligned to 256 bytes.
@@ -91,7 +118,7 @@ pub trait Queue: Send {
     unsafe fn zero(&self, at: Address, bytes: usize) -> Result<()>;
     /// `args` must also match the kernel's parameters.
     unsafe fn launch(&self, kernel: Kernel, groups: usize, args: &[Arg]) -> Result<()>;
-    /// Only for a driver that has a `product_library`.
+    /// Only for a driver that has named a library for it.
     unsafe fn multiply(&self, _product: &Product) -> Result<()> {
         Err(Error::Unsupported("this driver has no library for matrix products".into()))
     }

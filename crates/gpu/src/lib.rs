@@ -1,5 +1,6 @@
 //! The GPU backend. Everything above `driver` and the preludes in `kernels/` is free of CUDA and OpenCL.
 
+mod algebra;
 pub mod cache;
 pub mod cuda;
 mod device;
@@ -16,7 +17,7 @@ mod window;
 
 use std::sync::Arc;
 
-use firesteel_core::{Account, Backend, Reducer, Result, StoredBlock};
+use firesteel_core::{Account, Backend, Calculator, Reducer, Result, StoredBlock};
 
 pub use device::Buffer;
 use device::{Device, Memory};
@@ -61,5 +62,9 @@ impl Backend for Gpu {
 
     fn reducer(&self, blocks: Vec<StoredBlock>, account: Account) -> Box<dyn Reducer> {
         Box::new(reducer::DeviceReducer::new(Memory::new(self.0.clone(), account), blocks))
+    }
+
+    fn calculator(&self, account: Account, _: usize) -> Result<Box<dyn Calculator>> {
+        Ok(Box::new(algebra::Tiles::new(&Memory::new(self.0.clone(), account))?))
     }
 }

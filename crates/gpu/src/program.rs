@@ -25,6 +25,8 @@ pub struct Program {
     /// Of `Real` in the kernels.
     pub precision: Precision,
     pub defines: Vec<(&'static str, usize)>,
+    /// Macros that are written at run time.
+    pub generated: String,
 }
 
 macro_rules! program {
@@ -35,15 +37,16 @@ macro_rules! program {
             threads: $threads,
             precision: $precision,
             defines: vec![$((stringify!($name), $value)),*],
+            generated: String::new(),
         }
     };
 }
 pub(crate) use program;
 
 impl Program {
-    /// Every variant that the backend can ask for, except that only the first loss of a kernel comes in every tiling.
+    /// Every variant that the backend can ask for, but for samples of formulas and of the losses' tilings.
     pub fn all() -> Vec<Self> {
-        crate::passes::programs()
+        crate::passes::programs().into_iter().chain(crate::algebra::programs()).collect()
     }
 
     pub fn source(&self, dialect: Dialect) -> String {
@@ -60,7 +63,7 @@ impl Program {
             Dialect::Cuda => include_str!("../kernels/cuda.h"),
             Dialect::OpenCl => include_str!("../kernels/opencl.h"),
         };
-        text.push_str(prelude);
+        text.extend([prelude, &self.generated]);
         // `#line` makes the compiler's messages point into the files.
         for (file, body) in HEADERS.into_iter().chain([(self.file, self.body)]) {
             write!(text, "#line 1 \"{file}\"\n{body}").expect("a string accepts all text");

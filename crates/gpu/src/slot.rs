@@ -7,7 +7,7 @@ use std::sync::Arc;
 use firesteel_core::{Result, SLOT_BYTES};
 
 use crate::device::{Buffer, Device};
-use crate::driver::{Pinned, Queue};
+use crate::driver::{Address, Pinned, Queue};
 
 pub struct IdleSlot {
     pub queue: Box<dyn Queue>,
@@ -50,6 +50,16 @@ impl Slot {
         // SAFETY: the range is the buffer's, and freeing it waits for the queue. The slot's bytes can
         // only change, or be freed, after `wait`.
         unsafe { self.parts().queue.upload(address, &self.bytes()[from]) }
+    }
+
+    /// # Safety
+    /// The device has `len` allocated bytes at `from`.
+    pub(crate) unsafe fn fetch(&mut self, from: Address, len: usize) -> Result<&[u8]> {
+        self.wait()?;
+        let IdleSlot { queue, bytes } = self.parts.as_mut().expect("only `drop` takes the parts");
+        // SAFETY: the slot's bytes are borrowed until the queue has finished.
+        unsafe { queue.download(&mut bytes[..len], from) }?;
+        queue.finish().map(|()| &bytes[..len])
     }
 
     pub fn wait(&mut self) -> Result<()> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::thread;
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
-use firesteel_core::{Error, Result};
+use firesteel_core::{Dense, Error, Result};
 use firesteel_gpu::cuda::Cuda;
 use firesteel_gpu::driver::Arg::{Long, Pointer};
 use firesteel_gpu::driver::{Address, Driver, Product, Queue};
@@ -28,6 +28,7 @@ fn program(body: &'static str) -> Program {
         threads: THREADS,
         precision: firesteel_core::Precision::Double,
         defines: Vec::new(),
+        generated: String::new(),
     }
 }
 
@@ -125,8 +126,9 @@ fn a_product_is_added_to_its_result(driver: &dyn Driver) {
     for (rows, m, n) in [(0, 2, 3), (1, 1, 1), (37, 5, 3), (300, 65, 33)] {
         let (left, right, mut expected) = (numbers(rows * m, 3), numbers(rows * n, 7), numbers(m * n, 5));
         let [a, b, c] = [&left, &right, &expected].map(|matrix| put(driver, &*queue, matrix));
+        let (first, second) = (Dense::packed(a, [rows, m]).transposed(), Dense::packed(b, [rows, n]));
         // SAFETY: the matrices have these shapes.
-        unsafe { queue.multiply(&Product { a, b, c, rows, m, n }) }.unwrap();
+        unsafe { queue.multiply(&Product { left: first, right: second, to: c, adds: true }) }.unwrap();
         for (at, sum) in expected.iter_mut().enumerate() {
             *sum += (0..rows).map(|row| left[row * m + at / n] * right[row * n + at % n]).sum::<f64>();
         }
@@ -159,7 +161,7 @@ fn main() {
     for (api, open) in openers {
         let driver = open(&[]).map(|mut drivers| Arc::<dyn Driver>::from(drivers.remove(0)));
         let absent = matches!(driver, Err(Error::Absent(_)));
-        let lacks_products = driver.as_ref().is_ok_and(|driver| driver.product_library().is_none());
+        let lacks_products = driver.as_ref().is_ok_and(|driver| driver.large_product_library().is_none());
         match &driver {
             Err(Error::Absent(reason)) => println!("SKIPPING {api}: {reason}"),
             _ if lacks_products => println!("SKIPPING {api}'s products: it has no library for them"),

@@ -1,10 +1,11 @@
 //! The plain forms in which the engine's values cross to Java. `Native.java` describes each.
 
 use firesteel_core::{Error, Statistic};
-use firesteel_engine::{BackendKind, LabelKind, PartSummary, Placement, Status};
+use firesteel_engine::{BackendKind, LabelKind, PartSummary, Placement, Profile, Spec, Status};
 use jni::Env;
-use jni::objects::JString;
+use jni::objects::{JDoubleArray, JString};
 
+use crate::arrays::read_doubles;
 use crate::guard::Outcome;
 
 pub fn size(number: impl Into<i64>) -> Outcome<usize> {
@@ -16,6 +17,32 @@ pub fn size(number: impl Into<i64>) -> Outcome<usize> {
 pub fn backend(env: &Env<'_>, name: &JString<'_>) -> Outcome<Option<BackendKind>> {
     let name = name.try_to_string(env)?;
     Ok((name != "auto").then(|| name.parse()).transpose()?)
+}
+
+/// The budgets are those of the device, of the host, and of the host beside a GPU.
+pub fn spec(
+    env: &Env<'_>,
+    name: &JString<'_>,
+    budgets: [i64; 3],
+    sharers: i32,
+    threads: i32,
+    profile: &JDoubleArray<'_>,
+) -> Outcome<Spec> {
+    let profile = read_doubles(env, profile)?.try_into().ok();
+    Ok(Spec {
+        backend: backend(env, name)?,
+        device_budget: usize::try_from(budgets[0]).ok(),
+        host_budget: size(budgets[1])?,
+        gpu_host_budget: size(budgets[2])?,
+        sharers: size(sharers)?.max(1),
+        threads: size(threads)?.max(1),
+        profile: profile.map(|[bytes, float64_flops, float32_flops]: [f64; 3]| Profile {
+            bytes,
+            float64_flops,
+            float32_flops,
+        }),
+        ..Spec::on(BackendKind::Cpu)
+    })
 }
 
 pub fn statistic(env: &Env<'_>, name: &JString<'_>, width: i32) -> Outcome<Statistic> {

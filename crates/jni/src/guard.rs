@@ -48,3 +48,15 @@ pub fn guard<'local, T: Default>(
     };
     env.with_env(guarded).resolve::<ThrowRuntimeExAndDefault>()
 }
+
+/// Exports each function under its JNI name in a class of `firesteel.engine`, behind the guard.
+macro_rules! natives {
+    (class = $class:literal; $(fn $name:ident<$local:lifetime>($env:pat $(, $arg:ident: $kind:ty)*) -> $result:ty $body:block)*) => {$(
+        #[unsafe(export_name = concat!("Java_firesteel_engine_", $class, "_", stringify!($name)))]
+        #[allow(non_snake_case)]
+        extern "system" fn $name<$local>(env: jni::EnvUnowned<$local>, _: jni::objects::JClass<$local> $(, $arg: $kind)*) -> $result {
+            $crate::guard::guard(env, |$env| $body)
+        }
+    )*};
+}
+pub(crate) use natives;

@@ -1,43 +1,35 @@
 //! The native methods of `firesteel.engine.Native`, which documents them.
 #![allow(unsafe_code)] // Only to export the symbols.
 
+mod algebra;
 mod arrays;
 mod forms;
 mod guard;
+mod jobs;
 mod solvers;
 
 use std::sync::LazyLock;
 
 use firesteel_core::{Loss, Op, Precision};
-use firesteel_engine::{Backends, Engine, Held, Keys, Profile, Reading, Spec, reference};
+use firesteel_engine::{Backends, Engine, Held, Keys, Reading, Spec, reference};
 use firesteel_learn::{Entrants, Equations, Lottery, Problem, seed_centres};
-use jni::EnvUnowned;
-use jni::objects::{JClass, JDoubleArray, JIntArray, JLongArray, JString};
+use jni::objects::{JDoubleArray, JIntArray, JLongArray, JString};
 use jni::sys::{jboolean, jdouble, jint, jlong};
 
 use arrays::{
     Strings, doubles, longs, read_all_longs, read_doubles, read_ids, read_longs, read_strings, strings,
 };
 use forms::{backend, placement_fields, size, statistic, summary_fields};
-use guard::guard;
+use guard::natives;
 use solvers::Solvers;
 
 /// JNI's entry points are static, so the process has one engine, and this is its owner.
 static ENGINE: LazyLock<Engine> = LazyLock::new(Engine::default);
 static SOLVERS: LazyLock<Solvers> = LazyLock::new(Solvers::default);
 
-/// Exports each function under its JNI name, behind the guard.
-macro_rules! natives {
-    ($(fn $name:ident<$local:lifetime>($env:pat $(, $arg:ident: $kind:ty)*) -> $result:ty $body:block)*) => {$(
-        #[unsafe(export_name = concat!("Java_firesteel_engine_Native_", stringify!($name)))]
-        #[allow(non_snake_case)]
-        extern "system" fn $name<$local>(env: EnvUnowned<$local>, _: JClass<$local> $(, $arg: $kind)*) -> $result {
-            guard(env, |$env| $body)
-        }
-    )*};
-}
-
 natives! {
+    class = "Native";
+
     fn configure<'l>(env, addresses: Strings<'l>, folders: Strings<'l>, why_no_disk: JString<'l>) -> () {
         ENGINE.backends.assign(read_strings(env, &addresses)?);
         let folders = read_strings(env, &folders)?.into_iter().map(Into::into).collect();
@@ -86,20 +78,13 @@ natives! {
         checksums: jboolean,
         keys: JLongArray<'l>
     ) -> Strings<'l> {
-        let profile = read_doubles(env, &profile)?.try_into().ok();
         let keys = (keys.len(env)? > 0).then(|| read_longs(env, &keys)).transpose()?;
         let spec = Spec {
-            backend: backend(env, &name)?,
             precision: if single { Precision::Single } else { Precision::Double },
             labels: forms::label_kind(env, &labels)?,
-            device_budget: usize::try_from(device_budget).ok(),
-            host_budget: size(host_budget)?,
-            gpu_host_budget: size(gpu_host_budget)?,
-            sharers: size(sharers)?.max(1),
-            threads: size(threads)?.max(1),
-            profile: profile.map(|[bytes, float64_flops, float32_flops]: [f64; 3]| Profile { bytes, float64_flops, float32_flops }),
             checksums,
             keys: keys.map(|[source, features, targets]| Keys { source, features, targets }),
+            ..forms::spec(env, &name, [device_budget, host_budget, gpu_host_budget], sharers, threads, &profile)?
         };
         strings(env, &placement_fields(ENGINE.open_table(table, spec)?.placement()))
     }
@@ -302,6 +287,7 @@ natives! {
 
     fn releaseAll<'l>(_) -> () {
         SOLVERS.release_all();
+        algebra::release_all();
         ENGINE.release_all();
         Ok(())
     }

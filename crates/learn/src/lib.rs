@@ -10,6 +10,7 @@
 mod basis;
 mod cholesky;
 mod eigen;
+pub mod factor;
 mod hessian;
 mod local;
 mod lottery;

@@ -132,6 +132,21 @@ impl Extent {
         }
     }
 
+    /// For a calculator to write to, before the extent is shared.
+    pub fn address(&self) -> u64 {
+        match &*self.memory {
+            Memory::Device(buffer) => buffer.address() + self.at as u64,
+            Memory::Host { start, .. } => (start + self.at) as u64,
+            Memory::Disk { .. } => unreachable!("a file has no address"),
+        }
+    }
+
+    pub fn host_bytes_mut(&mut self) -> Option<&mut [u8]> {
+        // SAFETY: no other extent overlaps this one, and `self` is exclusive.
+        matches!(*self.memory, Memory::Host { .. })
+            .then(|| unsafe { std::slice::from_raw_parts_mut(self.address() as *mut u8, self.size) })
+    }
+
     fn in_host(&self, start: usize) -> &[u8] {
         // SAFETY: `memory` keeps these initialised bytes, and only `write` changes them.
         unsafe { std::slice::from_raw_parts((start + self.at) as *const u8, self.size) }

@@ -67,6 +67,13 @@ impl Shelf {
         Ok(extent)
     }
 
+    /// In the fastest tier, from the part of the budget that is left for work. It belongs to no chunk.
+    pub fn loose(&self, size: usize, allowance: &Allowance) -> Result<Extent> {
+        let slab =
+            self.allocate(allowance.top(), footprint(size), &allowance.account(allowance.top()), allowance)?;
+        Ok(slab.remainder().cut(size).expect("the slab is made for it"))
+    }
+
     fn allocate(&self, tier: Tier, bytes: usize, account: &Account, allowance: &Allowance) -> Result<Slab> {
         match (tier, &self.station.device) {
             (Tier::Device, Some(device)) => {
@@ -125,8 +132,8 @@ impl Shelf {
         chunks
     }
 
-    pub fn mover<'a>(&'a self, allowance: &'a Allowance) -> Result<Mover<'a>> {
-        Ok(Mover { allowance, staging: self.station.staging(SLOT_BYTES)? })
+    pub fn mover<'a>(&'a self, allowance: &'a Allowance) -> Mover<'a> {
+        Mover { allowance, station: &self.station, staging: None }
     }
 }
 
@@ -145,22 +152,38 @@ fn slab_bytes(tier: Tier, chunk: usize, growth: usize, account: &Account) -> usi
 
 pub struct Mover<'a> {
     allowance: &'a Allowance,
-    staging: Staging,
+    station: &'a Station,
+    staging: Option<Staging>,
 }
 
 impl Mover<'_> {
-    /// The copy is complete when this returns.
-    pub fn copy(&mut self, from: &dyn Bytes, mut to: Extent) -> Result<Arc<dyn Bytes>> {
-        let meter = self.allowance.meter();
-        for at in (0..from.size()).step_by(SLOT_BYTES) {
-            let len = SLOT_BYTES.min(from.size() - at);
-            from.read(at, &mut self.staging.bytes_mut()?[..len])?;
-            to.write(at, &mut self.staging, 0..len, meter)?;
-        }
+    /// The copy is complete when this returns. `from` may be longer than `to`.
+    pub fn copy(&mut self, from: &dyn Bytes, to: Extent) -> Result<Arc<dyn Bytes>> {
         if Tier::of(from) == Tier::Device {
-            meter.count_download(from.size());
+            self.allowance.meter().count_download(to.size());
         }
-        self.staging.bytes_mut()?;
+        self.fill(to, |at, piece| from.read(at, piece))
+    }
+
+    /// `fill` gets each piece with its offset.
+    pub fn fill(
+        &mut self,
+        mut to: Extent,
+        mut fill: impl FnMut(usize, &mut [u8]) -> Result<()>,
+    ) -> Result<Arc<dyn Bytes>> {
+        if let Some(bytes) = to.host_bytes_mut() {
+            return fill(0, bytes).map(|()| Arc::new(to) as _);
+        }
+        let staging = match &mut self.staging {
+            Some(staging) => staging,
+            none => none.insert(self.station.staging(SLOT_BYTES)?),
+        };
+        for at in (0..to.size()).step_by(SLOT_BYTES) {
+            let len = SLOT_BYTES.min(to.size() - at);
+            fill(at, &mut staging.bytes_mut()?[..len])?;
+            to.write(at, staging, 0..len, self.allowance.meter())?;
+        }
+        staging.bytes_mut()?;
         Ok(Arc::new(to))
     }
 }

@@ -1,12 +1,15 @@
 //! One suite for every backend: each instruction set of the CPU, CUDA and OpenCL.
 //! A backend that this machine lacks is listed as ignored, with the reason.
 
+mod algebra;
 mod devices;
 mod faults;
+mod formulas;
 mod kept;
 mod kernels;
 mod models;
 mod rig;
+mod simulated;
 mod stubborn;
 mod tiers;
 
@@ -22,7 +25,8 @@ use libtest_mimic::{Arguments, Trial};
 use rig::{Case, Rig};
 
 fn main() {
-    let of_gpu = [kernels::ALL, models::ALL, tiers::ALL, kept::ALL, devices::ALL, faults::ALL].concat();
+    let of_gpu =
+        [kernels::ALL, models::ALL, tiers::ALL, kept::ALL, devices::ALL, faults::ALL, algebra::ALL].concat();
     let mut suites: Vec<(String, _, Vec<Case>)> = vec![
         ("CUDA".into(), Rig::of_gpus(BackendKind::Cuda, || Cuda::open_all(&[])), of_gpu.clone()),
         ("OpenCL".into(), Rig::of_gpus(BackendKind::OpenCl, || OpenCl::open_all(&[], Drivers::Any)), of_gpu),
@@ -31,7 +35,7 @@ fn main() {
         suites.push((
             cpu.describe(),
             Ok(Rig::of_cpu(cpu)),
-            [kernels::ALL, models::ALL, tiers::ALL, kept::ALL].concat(),
+            [kernels::ALL, models::ALL, tiers::ALL, kept::ALL, algebra::ALL].concat(),
         ));
     }
 

@@ -73,6 +73,10 @@ impl Driver for Stubborn<Arc<dyn Driver>> {
         self.1.product_library().filter(|_| !self.0.hides_library.load(Relaxed))
     }
 
+    fn large_product_library(&self) -> Option<&'static str> {
+        self.1.large_product_library().filter(|_| !self.0.hides_library.load(Relaxed))
+    }
+
     fn allocate(&self, bytes: usize) -> Result<Address> {
         if self.0.allocations_left.fetch_sub(1, Relaxed) == 0 || bytes > self.capacity()?.free {
             return Err(Error::OutOfMemory("the GPU ran out of memory".into()));

@@ -7,6 +7,8 @@ use cudarc::driver::result::{ctx, primary_ctx};
 use cudarc::driver::sys::{CUcontext, CUdevice, CUresult};
 use firesteel_core::{Error, Result, catch_panic};
 
+use super::cublas::CuBlas;
+
 type Outcome<T> = std::result::Result<T, DriverError>;
 
 /// Shared with other CUDA users in the process, and never released: tearing a context down races
@@ -14,6 +16,7 @@ type Outcome<T> = std::result::Result<T, DriverError>;
 pub struct Context {
     handle: usize,
     fault: OnceLock<Error>,
+    pub cublas: CuBlas,
 }
 
 impl Context {
@@ -21,7 +24,7 @@ impl Context {
         // SAFETY: `device` came from the driver.
         let handle = unsafe { primary_ctx::retain(device) };
         let handle = handle.map_err(|cause| describe_failure("creating a CUDA context", cause))?;
-        Ok(Arc::new(Self { handle: handle as usize, fault: OnceLock::new() }))
+        Ok(Arc::new(Self { handle: handle as usize, fault: OnceLock::new(), cublas: CuBlas::default() }))
     }
 
     /// Calls the driver from any thread. An error other than a full memory may have corrupted the

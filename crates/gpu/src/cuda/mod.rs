@@ -2,6 +2,8 @@
 #![allow(unsafe_code)]
 
 mod context;
+mod cublas;
+pub mod libraries;
 pub mod nvrtc;
 mod stream;
 
@@ -134,6 +136,10 @@ impl Driver for Cuda {
     fn capacity(&self) -> Result<Capacity> {
         let (free, total) = self.context.call("measuring free memory", result::mem_get_info)?;
         Ok(Capacity { free, total })
+    }
+
+    fn large_product_library(&self) -> Option<&'static str> {
+        self.context.call("loading cuBLAS", || Ok(self.context.cublas.is_usable())).ok()?.then_some("cuBLAS")
     }
 
     fn allocate(&self, bytes: usize) -> Result<Address> {

@@ -1,48 +1,12 @@
 //! NVIDIA's run-time compiler. It needs no GPU.
 
-use std::env;
 use std::ffi::{CStr, CString};
-use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use cudarc::nvrtc::result::{self, NvrtcError};
 use cudarc::nvrtc::sys;
 use firesteel_core::{Error, Result};
 use libloading::Library;
-
-/// cudarc loads NVRTC once for the whole process, so where to look is the process's too.
-static PACKAGES: OnceLock<PathBuf> = OnceLock::new();
-
-/// Names Python's `site-packages`. It has no effect once NVRTC has been looked for.
-pub fn search_packages(folder: &Path) {
-    PACKAGES.get_or_init(|| folder.join("nvidia"));
-}
-
-/// Where NVRTC may be, besides the system's library path: the user's folders or NVIDIA's wheels, then a toolkit.
-fn folders() -> Vec<PathBuf> {
-    let mut folders: Vec<_> = match env::var_os("FIRESTEEL_CUDA_LIBRARIES") {
-        Some(chosen) => env::split_paths(&chosen).collect(),
-        None => PACKAGES
-            .get()
-            .iter()
-            .flat_map(|root| [root.join("cu13/lib"), root.join("cuda_nvrtc/lib")])
-            .collect(),
-    };
-    let toolkits = env::var_os("CUDA_HOME").map(PathBuf::from).into_iter().chain(["/usr/local/cuda".into()]);
-    folders.extend(toolkits.map(|toolkit| toolkit.join("lib64")));
-    folders
-}
-
-/// Loads NVRTC and its helper by path. Later requests by name, cudarc's and NVRTC's own, then get these.
-fn preload(folder: &Path) -> Option<Vec<Library>> {
-    let files: Vec<_> = folder.read_dir().ok()?.flatten().map(|entry| entry.file_name()).collect();
-    let load = |prefix: &str| {
-        let file = files.iter().find(|file| file.to_string_lossy().starts_with(prefix))?;
-        // SAFETY: NVRTC's initialisers have no precondition.
-        unsafe { Library::new(folder.join(file)) }.ok()
-    };
-    ["libnvrtc-builtins.so.", "libnvrtc.so."].into_iter().map(load).collect()
-}
 
 fn failed(NvrtcError(code): NvrtcError) -> Error {
     Error::Device(format!("NVRTC failed with {code:?}"))
@@ -51,7 +15,7 @@ fn failed(NvrtcError(code): NvrtcError) -> Error {
 /// The major and minor version of the NVRTC in use.
 pub fn version() -> Result<(i32, i32)> {
     static PRELOADED: OnceLock<Option<Vec<Library>>> = OnceLock::new();
-    PRELOADED.get_or_init(|| folders().iter().find_map(|folder| preload(folder)));
+    PRELOADED.get_or_init(|| super::libraries::preload(&["libnvrtc-builtins.so.", "libnvrtc.so."]));
     // SAFETY: loading NVRTC has no precondition.
     if !unsafe { sys::is_culib_present() } {
         let remedy =

@@ -9,7 +9,7 @@ use cudarc::driver::sys::{CU_MEMHOSTALLOC_PORTABLE, CUfunction, CUstream};
 use firesteel_core::Result;
 
 use super::context::Context;
-use crate::driver::{Address, Arg, Kernel, Queue};
+use crate::driver::{Address, Arg, Kernel, Product, Queue};
 
 pub struct CudaStream {
     context: Arc<Context>,
@@ -57,6 +57,13 @@ impl Queue for CudaStream {
         self.context.call("launching a kernel", || unsafe {
             result::launch_kernel(kernel.handle as CUfunction, grid, group, 0, self.raw(), &mut pointers)
         })
+    }
+
+    unsafe fn multiply(&self, product: &Product) -> Result<()> {
+        // SAFETY: the caller vouches for the matrices, the stream is ours, and `call` makes the context current.
+        self.context.call("multiplying matrices", || {
+            Ok(unsafe { self.context.cublas.multiply(self.raw(), product) })
+        })?
     }
 
     fn finish(&self) -> Result<()> {

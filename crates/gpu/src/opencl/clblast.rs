@@ -72,18 +72,38 @@ impl ClBlast {
         queue: &Object,
         product: &Product,
     ) -> Result<cl_event> {
-        let Product { a, b, c, rows, m, n } = *product;
+        let ([m, n, k], [left, right]) = (product.sizes(), product.factors());
+        let [a_order, b_order] =
+            [&left, &right].map(|factor| if factor.is_transposed { TRANSPOSED } else { AS_IS });
+        let beta = f64::from(product.adds);
         // CLBlast compiles its kernels as it first needs them.
         let event = signals::shielded(|| {
-            let (a, a_offset) = locate(memory, a, rows * m)?;
-            let (b, b_offset) = locate(memory, b, rows * n)?;
-            let (c, c_offset) = locate(memory, c, m * n)?;
+            let (a, a_offset) = locate(memory, left.address, left.span)?;
+            let (b, b_offset) = locate(memory, right.address, right.span)?;
+            let (c, c_offset) = locate(memory, product.to, m * n)?;
             let (mut queue, mut event) = (queue.raw(), null_mut());
             // SAFETY: each buffer lives as long as the caller's allocation in it.
             let status = unsafe {
                 (self.0)(
-                    ROW_MAJOR, TRANSPOSED, AS_IS, m, n, rows, 1.0, a, a_offset, m, b, b_offset, n, 1.0, c,
-                    c_offset, n, &mut queue, &mut event,
+                    ROW_MAJOR,
+                    a_order,
+                    b_order,
+                    m,
+                    n,
+                    k,
+                    1.0,
+                    a,
+                    a_offset,
+                    left.pitch,
+                    b,
+                    b_offset,
+                    right.pitch,
+                    beta,
+                    c,
+                    c_offset,
+                    n,
+                    &mut queue,
+                    &mut event,
                 )
             };
             match status {

@@ -46,6 +46,7 @@ mod tests {
             threads: 256,
             precision: firesteel_core::Precision::Double,
             defines: vec![("FS_RESIDENT", 2)],
+            generated: String::new(),
         }
     }
 

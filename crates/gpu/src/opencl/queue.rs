@@ -93,7 +93,7 @@ impl Queue for CommandQueue {
     unsafe fn multiply(&self, product: &Product) -> Result<()> {
         let Shared { clblast, context, memory, .. } = &*self.shared;
         let clblast = clblast.ok_or_else(|| Error::Unsupported("CLBlast is not installed".into()))?;
-        if product.rows == 0 || product.m == 0 || product.n == 0 {
+        if product.sizes().contains(&0) {
             return Ok(());
         }
         // SAFETY: the caller vouches for the matrices, and the queue is of the memory's context.

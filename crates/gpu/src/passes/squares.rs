@@ -1,7 +1,7 @@
 //! Sums of ZᵀZ over panels Z, by gram.cl or by the device's library.
 #![allow(unsafe_code)]
 
-use firesteel_core::{Precision, Result};
+use firesteel_core::{Dense, Precision, Result};
 
 use super::THREADS;
 use super::launches::Launches;
@@ -56,7 +56,10 @@ impl Squares {
                 let args = vec![Pointer(panel), Long(rows), Long(side), Long(self.splits), Pointer(sums)];
                 Command::Launch(kernel, self.tiles * self.splits, args)
             }
-            None => Command::Multiply(Product { a: panel, b: panel, c: sums, rows, m: side, n: side }),
+            None => {
+                let right = Dense::packed(panel, [rows, side]);
+                Command::Multiply(Product { left: right.transposed(), right, to: sums, adds: true })
+            }
         });
     }
 

@@ -3,7 +3,9 @@ package firesteel.spark
 import java.util.concurrent.ConcurrentHashMap
 
 import org.apache.spark.SparkContext
+import org.apache.spark.sql.SparkSession
 
+import firesteel.spark.algebra.{Datasets, Origins}
 import firesteel.spark.cluster.{Executors, Holders, StandIn}
 import firesteel.spark.rows.Residency
 
@@ -13,6 +15,8 @@ final class Application(val sc: SparkContext) {
   val holders: Holders = new Holders
   val standIns: StandIn.Wanted = new StandIn.Wanted
   val residency: Residency = new Residency(this)
+  val datasets: Datasets = new Datasets
+  val origins: Origins = new Origins
   val report: Report = new Report
   private val warned = ConcurrentHashMap.newKeySet[String]()
 
@@ -23,6 +27,12 @@ final class Application(val sc: SparkContext) {
     mistakes.foreach(warnOnce)
     settings
   }
+
+  def confOf(session: SparkSession): Option[Map[String, String]] = Option.when(session.sparkContext eq sc)(session.conf.getAll)
+
+  /** That of the thread's session, or else the context's. */
+  def threadConf: Map[String, String] =
+    SparkSession.getActiveSession.orElse(SparkSession.getDefaultSession).flatMap(confOf).getOrElse(sc.getConf.getAll.toMap)
 
   def warnOnce(message: String): Unit = if (warned.add(message)) Log.warn(message)
 }

@@ -1,6 +1,7 @@
 package firesteel.spark
 
 import scala.collection.mutable
+import scala.util.control.NonFatal
 
 import org.apache.spark.firesteel.Internals
 
@@ -59,4 +60,16 @@ final class Call(val operation: String, val application: Application, var settin
 
 object Call {
   val Stock: String = "spark"
+
+  /** Runs `body` as a call of the report, whether or not it fails. */
+  def reported[T](operation: String, application: Application, conf: Map[String, String])(body: Call => T): T = {
+    val call = new Call(operation, application, application.settings(conf))
+    application.report.begin(call)
+    try call.time("other")(body(call))
+    catch {
+      case NonFatal(cause) =>
+        call.notes += s"it failed with ${cause.toString.linesIterator.next()}"
+        throw cause
+    } finally application.report.add(call)
+  }
 }

@@ -1,8 +1,6 @@
 package firesteel.spark
 
-import scala.util.control.NonFatal
-
-import org.apache.spark.sql.{Dataset, SparkSession}
+import org.apache.spark.sql.Dataset
 
 import firesteel.spark.Obstacle.{BadInput, Declined, GpuFailed, NoBackend, RowsChanged}
 import firesteel.spark.seam.Invocation
@@ -24,31 +22,19 @@ object Dispatch {
     val answer = for {
       application <- Application.current if !isInCall.get
       conf <- confOf(application, invocation)
-    } yield {
-      val call = new Call(operation, application, application.settings(conf))
-      application.report.begin(call)
+    } yield Call.reported(operation, application, conf) { call =>
       isInCall.set(true)
-      try call.time("other")(route(call, adapter, invocation))
-      catch {
-        case NonFatal(cause) =>
-          call.notes += s"it failed with ${cause.toString.linesIterator.next()}"
-          throw cause
-      } finally {
-        isInCall.set(false)
-        application.report.add(call)
-      }
+      try route(call, adapter, invocation)
+      finally isInCall.set(false)
     }
     answer.orNull
   }
 
-  /** That of the data set's session. An RDD has none, so it takes the thread's, or else the context's. */
-  private def confOf(application: Application, invocation: Invocation): Option[Map[String, String]] = {
-    def own(session: SparkSession) = Option.when(session.sparkContext eq application.sc)(session.conf.getAll)
-    invocation.arguments.collectFirst { case dataset: Dataset[_] => own(dataset.sparkSession) }.getOrElse {
-      val session = SparkSession.getActiveSession.orElse(SparkSession.getDefaultSession)
-      session.flatMap(own).orElse(Some(application.sc.getConf.getAll.toMap))
-    }
-  }
+  /** That of the data set's session. An RDD has none. */
+  private def confOf(application: Application, invocation: Invocation): Option[Map[String, String]] =
+    invocation.arguments
+      .collectFirst { case dataset: Dataset[_] => application.confOf(dataset.sparkSession) }
+      .getOrElse(Some(application.threadConf))
 
   private def route(call: Call, adapter: => Adapter, invocation: Invocation): AnyRef =
     if (call.settings.backend == Settings.Off) {

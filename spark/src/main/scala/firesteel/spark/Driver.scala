@@ -14,6 +14,9 @@ object Driver {
   /** The executor's cores and the sharers of its GPUs, or nothing if the table's fit has ended. */
   final case class Share(table: Long, executor: String) extends Question
 
+  /** The same for the algebra, whose matrices outlive their calls. */
+  final case class Resources(executor: String) extends Question
+
   /** Tasks are static code, and an executor has one plugin at a time. `Plugin` owns this. */
   @volatile private[spark] var line: Option[PluginContext] = None
 
@@ -26,6 +29,7 @@ object Driver {
 
   private[spark] def answer(application: Application, message: Any): Any = {
     val (question, attachment) = message.asInstanceOf[(Array[Byte], AnyRef)]
+    def resources(executor: String) = (Internals.cores(application.sc, executor), application.executors.sharersOf(executor))
     Internals.deserialize[Question](question) match {
       case Register(seat) =>
         application.executors.register(seat, attachment)
@@ -33,10 +37,8 @@ object Driver {
       // A running task would keep a decommissioned executor from leaving.
       case IsWanted(token, executor) =>
         application.standIns.confirm(token) && application.executors.isUsable(executor)
-      case Share(table, executor) =>
-        Option.when(application.holders.isOpen(table)) {
-          (Internals.cores(application.sc, executor), application.executors.sharersOf(executor))
-        }
+      case Share(table, executor) => Option.when(application.holders.isOpen(table))(resources(executor))
+      case Resources(executor) => resources(executor)
     }
   }
 }

@@ -1,5 +1,6 @@
 package firesteel.spark
 
+import firesteel.spark.algebra.{BlockProduct, RowProduct, TallSkinnyQr}
 import firesteel.spark.ml.bayes.BayesFit
 import firesteel.spark.ml.clustering.{KMeansFit, MixtureFit, RddKMeansFit}
 import firesteel.spark.ml.linear._
@@ -10,6 +11,7 @@ import firesteel.spark.seam.{Invocation, Seam}
 object Seams {
   private val Spark = "org.apache.spark."
   private val (dataset, rdd, matrix) = ("sql.Dataset", "rdd.RDD", "mllib.linalg.Matrix")
+  private val blocks = "mllib.linalg.distributed.BlockMatrix"
 
   /** For each package, a class that loads no seam's owner. */
   private val neighbours = Map(
@@ -75,6 +77,11 @@ object Seams {
       "mllib.linalg.SingularValueDecomposition",
       RowMatrices.svd
     ),
+    // IndexedRowMatrix.multiply comes here too.
+    ofRowMatrix("multiply", matrix)("mllib.linalg.distributed.RowMatrix", RowProduct),
+    ofRowMatrix("tallSkinnyQR", "Z")("mllib.linalg.QRDecomposition", TallSkinnyQr),
+    seam(blocks, "multiply", blocks, "I")(blocks, "BlockMatrix.multiply", BlockProduct),
+    Seam(Spark + blocks, "transpose", Nil, Spark + blocks, neighbours("mllib.linalg.distributed"))(BlockProduct.transpose),
     seam("mllib.clustering.KMeans", "runWithWeight", rdd, "Z", "scala.Option")(
       "mllib.clustering.KMeansModel",
       "KMeans.run",

@@ -22,6 +22,8 @@ final case class Settings(
     gpuHostBudget: Long,
     deviceProfile: Seq[Double],
     directBytes: Long,
+    pieceBytes: Long,
+    broadcastBytes: Long,
     reportFile: Option[String]
 )
 
@@ -53,6 +55,8 @@ object Settings {
       gpuHostBudget = hostBudget.getOrElse(HostBudget.of(conf, withGpu = true)),
       deviceProfile = reader.rates("device.profile").fold(Seq.empty[Double])(_.map(_ * 1e9)),
       directBytes = reader.size("round.directBytes").getOrElse(64L << 20),
+      pieceBytes = reader.size("algebra.partitionBytes").getOrElse(256L << 20).max(64),
+      broadcastBytes = reader.size("algebra.broadcastBytes").getOrElse(64L << 20),
       reportFile = reader.text("reportFile")
     )
     reader.choice("enabled", "false", "true")

@@ -1,5 +1,6 @@
 package firesteel.spark.ml;
 
+import org.apache.spark.Partitioner;
 import org.apache.spark.ml.Estimator;
 import org.apache.spark.ml.Model;
 import org.apache.spark.ml.classification.NaiveBayesModel;
@@ -16,6 +17,7 @@ import org.apache.spark.ml.regression.GeneralizedLinearRegressionModel;
 import org.apache.spark.ml.regression.LinearRegressionModel;
 import org.apache.spark.ml.regression.LinearRegressionTrainingSummary;
 import org.apache.spark.ml.stat.distribution.MultivariateGaussian;
+import org.apache.spark.mllib.linalg.distributed.GridPartitioner;
 import org.apache.spark.mllib.stat.correlation.PearsonCorrelation;
 import org.apache.spark.sql.Dataset;
 import scala.Option;
@@ -27,6 +29,10 @@ public final class SparkModels {
   /** Gives the model its parent and the params, which a summary reads. */
   private static <M extends Model<M>> M of(Estimator<M> estimator, M model) {
     return estimator.copyValues(model.setParent(estimator), ParamMap.empty());
+  }
+
+  public static Partitioner grid(int rowBlocks, int colBlocks, int partitions) {
+    return GridPartitioner.apply(rowBlocks, colBlocks, partitions);
   }
 
   public static LinearRegressionModel linear(

@@ -19,6 +19,10 @@ final class Executors(sc: SparkContext) {
   /** False once it is lost, or is being removed or decommissioned. */
   def isUsable(executor: String): Boolean = sc.isLocal || Internals.isActive(sc, executor)
 
+  /** Of those that are usable, as preferred locations. */
+  def locations: Seq[String] =
+    known.values.collect { case (seat, _) if isUsable(seat.executor) => Internals.location(seat.host, seat.executor) }.toSeq.sorted
+
   /** How many executors use this one's GPUs, itself included. */
   def sharersOf(executor: String): Int = known.get(executor).fold(1) { case (own, _) =>
     known.values.count { case (seat, _) => own.sharesCardWith(seat) && isUsable(seat.executor) }.max(1)

@@ -16,11 +16,10 @@ object Internals {
   /** `PluginContext.hostname` fails on an executor, whose RPC has no address. */
   def ownHost: String = SparkEnv.get.blockManager.blockManagerId.host
 
-  /** A preferred location that names this very executor. */
-  def ownLocation: String = {
-    val id = SparkEnv.get.blockManager.blockManagerId
-    ExecutorCacheTaskLocation(id.host, id.executorId).toString
-  }
+  /** A preferred location that names one executor. */
+  def location(host: String, executor: String): String = ExecutorCacheTaskLocation(host, executor).toString
+
+  def ownLocation: String = location(ownHost, SparkEnv.get.executorId)
 
   def liveExecutors(sc: SparkContext): Seq[String] = sc.getExecutorIds()
 

@@ -1,0 +1,144 @@
+//! The engine as the algebra uses it: immutable blobs that move between the tiers, and a desk at each station.
+
+use std::sync::Arc;
+use std::thread;
+
+use firesteel_core::{Calculator, Chunk, Error, Meter, Result, Usage, catch_panic};
+use parking_lot::Mutex;
+
+use crate::Placement;
+use crate::desk::Desk;
+use crate::scheduler::{Memory, Scheduler, Turn};
+use crate::station::Fleet;
+use crate::tier::{Allowance, Extent, Shelf, Storage, Tier, Use};
+
+/// Bytes of one matrix. They make way together, once no step uses them.
+#[derive(Clone)]
+pub struct Locker(pub(crate) Arc<Storage>);
+
+#[derive(Clone)]
+pub struct Blob {
+    pub(crate) chunk: Arc<Chunk>,
+    pub(crate) locker: Locker,
+    pub(crate) station: usize,
+}
+
+impl Blob {
+    pub(crate) fn shelf(&self) -> &Shelf {
+        &self.locker.0.shelves[self.station]
+    }
+
+    pub fn size(&self) -> usize {
+        self.chunk.home().size()
+    }
+
+    pub fn is_on_device(&self) -> bool {
+        Tier::of(&*self.chunk.home()) == Tier::Device
+    }
+
+    pub fn station(&self) -> usize {
+        self.station
+    }
+}
+
+pub struct Workspace {
+    pub placement: Placement,
+    pub threads: usize,
+    pub(crate) fleet: Arc<Fleet>,
+    pub(crate) allowances: Vec<Allowance>,
+    pub(crate) scheduler: Arc<Scheduler>,
+    pub(crate) meter: Arc<Meter>,
+    /// One for each station, kept from step to step.
+    pub(crate) calculators: Vec<Mutex<Option<Box<dyn Calculator>>>>,
+}
+
+impl Workspace {
+    pub fn usage(&self) -> Usage {
+        self.meter.usage()
+    }
+
+    pub fn stations(&self) -> usize {
+        self.allowances.len()
+    }
+
+    /// Of the memory in which the work is done.
+    pub fn budget(&self) -> usize {
+        self.allowances.iter().map(|allowance| allowance.account(allowance.top()).budget).min().unwrap_or(0)
+    }
+
+    pub fn locker(&self) -> Locker {
+        Locker(self.scheduler.storage(&self.fleet))
+    }
+
+    pub(crate) fn memory(&self, station: usize) -> Memory<'_> {
+        let allowance = &self.allowances[station];
+        Memory { station: &self.fleet.stations[station], tier: allowance.top(), allowance }
+    }
+
+    /// Room in the fastest tier, at the cost of idle data. `None` if there is none.
+    pub(crate) fn reserve(
+        &self,
+        shelf: &Shelf,
+        memory: Memory<'_>,
+        size: usize,
+        evict: impl Fn() -> Result<bool>,
+    ) -> Result<Option<Extent>> {
+        loop {
+            match shelf.reserve(memory.tier, size, memory.allowance) {
+                Err(Error::OutOfMemory(_)) if evict()? => {}
+                Err(Error::OutOfMemory(_)) => return Ok(None),
+                outcome => return outcome.map(Some),
+            }
+        }
+    }
+
+    /// `fill` gets each piece of the blob with its offset. Pieces start at multiples of 8 bytes.
+    pub fn store(
+        &self,
+        locker: &Locker,
+        station: usize,
+        size: usize,
+        fill: impl FnMut(usize, &mut [u8]) -> Result<()>,
+    ) -> Result<Blob> {
+        let (station, _in_use) = (station % self.stations(), Use::of(&locker.0));
+        let (shelf, memory) = (&locker.0.shelves[station], self.memory(station));
+        let extent = self.reserve(shelf, memory, size, || self.scheduler.turn().evict_idle(memory))?;
+        let extent =
+            extent.map_or_else(|| shelf.reserve_in(memory.tier.below(), size, memory.allowance), Ok)?;
+        let chunk = Chunk::new(shelf.mover(memory.allowance).fill(extent, fill)?);
+        shelf.track(&chunk);
+        Ok(Blob { chunk, locker: locker.clone(), station })
+    }
+
+    /// Fills `to` with the bytes from `at` on.
+    pub fn read(&self, blob: &Blob, at: usize, to: &mut [u8]) -> Result<()> {
+        let home = blob.chunk.home();
+        if Tier::of(&*home) == Tier::Device {
+            self.meter.count_download(to.len());
+        }
+        home.read(at, to)
+    }
+
+    /// Runs `work` at every station at once, in this step's turn. `inputs` stay where they are unless nothing else
+    /// can make way.
+    pub fn at_desks<'a, T: Send>(
+        &self,
+        inputs: impl IntoIterator<Item = &'a Blob>,
+        work: impl Fn(&mut Desk<'_>) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        let output = self.locker();
+        let mut own: Vec<_> = inputs.into_iter().map(|blob| blob.locker.0.clone()).collect();
+        own.sort_by_key(Arc::as_ptr);
+        own.dedup_by_key(|storage| Arc::as_ptr(storage));
+        own.insert(0, output.0.clone());
+        let _in_use: Vec<_> = own.iter().map(Use::of).collect();
+        let turn: Turn<'_> = self.scheduler.turn();
+        let at = |station: usize| catch_panic(|| Desk::open(self, station, &turn, &output, &own)?.run(&work));
+        thread::scope(|scope| {
+            let others: Vec<_> =
+                (1..self.stations()).map(|station| scope.spawn(move || at(station))).collect();
+            let joined = others.into_iter().map(|other| other.join().expect("a desk catches its panics"));
+            std::iter::once(at(0)).chain(joined).collect()
+        })
+    }
+}

@@ -1,0 +1,64 @@
+package firesteel.spark.algebra
+
+import scala.util.Using
+
+import org.apache.spark.mllib.linalg.{DenseMatrix, Matrix, Vector}
+import org.apache.spark.mllib.linalg.distributed.RowMatrix
+import org.apache.spark.rdd.RDD
+import org.apache.spark.storage.StorageLevel
+
+import firesteel.engine.{Jobs, NativeAlgebra}
+import firesteel.spark.{Adapter, Call}
+import firesteel.spark.Obstacle.{BadInput, Declined}
+import firesteel.spark.cluster.Wire
+import firesteel.spark.seam.Invocation
+
+/** `RowMatrix.multiply`. It is lazy as in Spark: each task streams its rows through the engine. */
+object RowProduct extends Adapter {
+  override def run(invocation: Invocation, call: Call): AnyRef = {
+    val (source, origins) = (invocation.self[RowMatrix], call.application.origins.rowProducts)
+    val factor = invocation.argument[Matrix](0) match {
+      case own: DenseMatrix if own.numRows == source.numCols() => own
+      case _ => throw BadInput("the factor is sparse, or does not match the rows")
+    }
+    if (!factor.values.forall(_.isFinite)) throw Declined("Spark's product of sparse rows treats NaN and infinity in a way of its own")
+    val earlier = Option(origins.get(source.rows)).filter(_ => source.rows.getStorageLevel == StorageLevel.NONE && !source.rows.isCheckpointed)
+    val (rows, before) = earlier.getOrElse((source.rows, Nil))
+    // The user may go on to change the factor's array.
+    val factors = before :+ factor.copy
+    val product = Evaluation.using(call) { evaluation =>
+      if (!evaluation.sc.isLocal) evaluation.probe()
+      multiply(rows, factors, evaluation.spec)
+    }
+    origins.put(product, (rows, factors))
+    new RowMatrix(product, Imports.stated(classOf[RowMatrix], source).head, factor.numCols)
+  }
+
+  private def multiply(rows: RDD[Vector], factors: Seq[DenseMatrix], spec: Site.Spec): RDD[Vector] = {
+    val sent = rows.sparkContext.broadcast(Wire.pack(factors.toVector))
+    rows.mapPartitions { own =>
+      val (site, chain) = Tasks.open(spec) { site =>
+        val all = Wire.unpack[Seq[DenseMatrix]](sent.value).map(site.block(0, 0, _))
+        all.reduce((a, b) => Using.resources(a, b)(Handle.of("product", _, _)()))
+      }
+      new RowBatches(site, RowBatches.numbered(own)).flatMap { case (region, batch) =>
+        val product = Using.Manager { use =>
+          val band = use(Handle.of("slice", use(batch))(region.top, region.top + region.rows, 0, region.cols))
+          new Handle(use(Handle.of("product", band, chain)()).use(NativeAlgebra.evaluate(site.id, InTask, true, "value", _, Array(), Array())).head)
+        }.get
+        RowBatches.read(site, product, product.whole, isSparse = false, product.cols.toDouble) ++ {
+          product.close()
+          Iterator.empty
+        }
+      }
+    }
+  }
+
+  private object InTask extends Jobs {
+    override def executors(): Array[String] = Array.empty
+    override def limits(): Array[Double] = Array(0, 0, 0)
+    override def beforeStep(): Unit = ()
+    override def keep(tasks: String, broadcasts: Array[Array[Byte]]): Array[String] = throw new IllegalStateException("a task runs no jobs")
+    override def collect(tasks: String, broadcasts: Array[Array[Byte]]): Array[Array[Byte]] = throw new IllegalStateException("a task runs no jobs")
+  }
+}

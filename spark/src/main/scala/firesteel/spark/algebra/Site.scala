@@ -1,0 +1,78 @@
+package firesteel.spark.algebra
+
+import java.nio.{ByteBuffer, ByteOrder}
+
+import scala.util.Using
+
+import org.apache.spark.SparkEnv
+import org.apache.spark.mllib.linalg.{DenseMatrix, Matrix, SparseMatrix}
+
+import firesteel.engine.{EngineException, NativeAlgebra, NativeLibrary}
+import firesteel.spark.{Driver, Obstacle, Settings}
+import firesteel.spark.rows.Placement
+
+/** This JVM's engine, for one call or one task. Tasks in local mode may share the driver's by its id. */
+private[firesteel] final class Site private (val id: Long) extends Serializable {
+  val placement: Placement = Placement.of(NativeAlgebra.placement(id))
+
+  def close(): Site.Usage = Site.Usage(placement, NativeAlgebra.closeSite(id).toSeq)
+
+  /** With zeros above it and to its left. */
+  def block(top: Long, left: Long, block: Matrix): Handle = {
+    val region = Region(top, left, block.numRows.toLong, block.numCols.toLong).fields
+    new Handle(block match {
+      case dense: DenseMatrix => NativeAlgebra.dense(id, region, dense.isTransposed, dense.values)
+      case sparse: SparseMatrix =>
+        NativeAlgebra.sparse(id, region, sparse.isTransposed, sparse.colPtrs, sparse.rowIndices, sparse.values)
+    })
+  }
+
+  /** Closes the parts. */
+  def union(parts: Seq[Handle], firstRows: Seq[Long] = Nil, shape: Seq[Long] = Nil): Handle =
+    try new Handle(Handle.useAll(parts)(NativeAlgebra.union(id, _, firstRows.toArray, shape.toArray)))
+    finally parts.foreach(_.close())
+
+  def pack(matrix: Handle): Iterator[Array[Byte]] =
+    Iterator.tabulate(matrix.use(NativeAlgebra.parcels))(at => matrix.use(NativeAlgebra.pack(id, _, at)))
+
+  def unpack(parcel: Array[Byte]): Handle = new Handle(NativeAlgebra.unpack(id, parcel))
+
+  def read(matrix: Handle, region: Region, isSparse: Boolean, byRows: Boolean = false): Matrix = {
+    val (rows, cols) = (Math.toIntExact(region.rows), Math.toIntExact(region.cols))
+    if (isSparse) {
+      val bytes = ByteBuffer.wrap(matrix.use(NativeAlgebra.readSparse(id, _, region.fields, byRows))).order(ByteOrder.nativeOrder)
+      val (ints, offsets) = (bytes.asIntBuffer, new Array[Int]((if (byRows) rows else cols) + 1))
+      ints.get(offsets)
+      val (indices, values) = (new Array[Int](offsets.last), new Array[Double](offsets.last))
+      ints.get(indices)
+      bytes.position(4 * ints.position()).asDoubleBuffer.get(values)
+      new SparseMatrix(rows, cols, offsets, indices, values, byRows)
+    } else {
+      require(region.rows * region.cols < Int.MaxValue - 8, s"a block of shape ($rows, $cols) is too large for the JVM's arrays")
+      new DenseMatrix(rows, cols, matrix.use(NativeAlgebra.readDense(id, _, region.fields, byRows)), byRows)
+    }
+  }
+}
+
+private[firesteel] object Site {
+
+  /** The peak, and the bytes to the device, from it and to the disk. */
+  final case class Usage(placement: Placement, bytes: Seq[Long])
+
+  /** How to open a site. `cores` is set where the executor need not be asked. */
+  final case class Spec(settings: Settings, cores: Option[Int]) {
+    def open(): Site = {
+      val (threads, sharers) = cores.fold(Driver.ask[(Int, Int)](Driver.Resources(SparkEnv.get.executorId)))((_, 1))
+      val budgets = Array(settings.deviceBudget.getOrElse(-1L), settings.hostBudget, settings.gpuHostBudget)
+      try {
+        NativeLibrary.load()
+        new Site(NativeAlgebra.openSite(settings.backend, budgets, sharers, threads, settings.deviceProfile.toArray))
+      } catch {
+        case cause: EngineException if settings.backend == Settings.Auto => throw Obstacle.Declined(cause.getMessage)
+        case cause: EngineException => throw Obstacle.NoBackend(cause.getMessage)
+      }
+    }
+
+    def using[T](body: Site => T): T = Using.resource(open())(body)(_.close(): Unit)
+  }
+}
