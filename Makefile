@@ -16,7 +16,7 @@ QUICK_JVM := -XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xlog:cds*=off
 QUICK_POCL := POCL_EXTRA_BUILD_FLAGS=-cl-opt-disable POCL_WORK_GROUP_SPECIALIZATION=0
 
 .PHONY: demo test compile-rust test-rust lint format conformance
-.PHONY: benchmark benchmark-passes benchmark-cold-start benchmark-memory benchmark-cluster
+.PHONY: benchmark benchmark-passes benchmark-cold-start benchmark-memory benchmark-cluster benchmark-algebra
 
 demo: .venv/installed
 	.venv/bin/python examples/demo.py
@@ -67,6 +67,12 @@ benchmark-cluster: .venv/installed target/benchmarks/Data.class
 	.venv/bin/python benchmarks/cluster.py --backend $(BACKEND)
 	.venv/bin/python benchmarks/rounds.py --backend $(BACKEND)
 
+benchmark-algebra: .venv/installed target/benchmarks/Data.class
+	.venv/bin/python benchmarks/blocks.py --backend $(BACKEND)
+	.venv/bin/python benchmarks/algebra.py --backend $(BACKEND)
+	.venv/bin/pip install --quiet systemds==3.4.0
+	.venv/bin/python benchmarks/loops.py
+
 benchmark-cold-start: .venv/installed target/benchmarks/Data.class
 	.venv/bin/python benchmarks/cold_start.py
 
@@ -87,5 +93,5 @@ target/spark.jsa: .venv/tools
 	JAVA_TOOL_OPTIONS="$(QUICK_JVM)" spark-submit --master 'local[2]' --driver-java-options -XX:ArchiveClassesAtExit=$@ \
 		tests/programs/plain.py > $@.log 2>&1
 
-target/benchmarks/Data.class: benchmarks/Data.java .venv/tools
-	javac -proc:none -cp "$(SITE)/pyspark/jars/*" -d $(@D) $<
+target/benchmarks/Data.class: $(wildcard benchmarks/*.java) .venv/tools
+	javac -proc:none -cp "$(SITE)/pyspark/jars/*" -d $(@D) benchmarks/*.java

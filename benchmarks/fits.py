@@ -69,7 +69,9 @@ class Fit:
 
 
 class Bench:
-    def __init__(self, backend: str, memory: str, at_start: str = "auto", executors: int = 0) -> None:
+    def __init__(
+        self, backend: str, memory: str, at_start: str = "auto", executors: int = 0, java: str = ""
+    ) -> None:
         """`memory` is the heap, in GiB with a "g", of each of `executors`, or of the driver in local mode."""
         # Stock gets its best BLAS: the system's native one, one thread per task, else the JVM's vectors.
         os.environ["OPENBLAS_NUM_THREADS"] = "1"
@@ -84,7 +86,7 @@ class Bench:
         }
         for role in ("driver", "executor"):
             conf[f"spark.{role}.extraClassPath"] = str(DATA_CLASSES)
-            conf[f"spark.{role}.extraJavaOptions"] = "--add-modules=jdk.incubator.vector"
+            conf[f"spark.{role}.extraJavaOptions"] = f"--add-modules=jdk.incubator.vector {java}"
         master = f"local[{CORES}]"
         if executors:
             os.environ.setdefault("SPARK_HOME", str(Path(pyspark.__file__).parent))

@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
 import time
@@ -201,3 +202,10 @@ def wait_until(condition, seconds=120):
     while not condition():
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.02)
+
+
+def kill_an_executor(spark, how=signal.SIGKILL):
+    children = spark._jvm.ProcessHandle.current().children().toList()
+    victim = next(child for child in children if child.info().command().isPresent())
+    os.kill(victim.pid(), how)
+    wait_until(lambda: not victim.isAlive())

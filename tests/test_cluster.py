@@ -1,6 +1,5 @@
 """Executors in JVMs of their own, which get the jar only from the driver."""
 
-import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
@@ -22,6 +21,7 @@ from support import (
     frame_of,
     generated_frame,
     held_bytes,
+    kill_an_executor,
     last_record,
     logistic_rows,
     objective,
@@ -47,13 +47,6 @@ def _two_executors(spark):
 def spread_frame(spark, classes=2, form="dense", kept=False):
     rows = logistic_rows(1, 600, 5, classes, density=0.7)
     return frame_of(spark, *rows, np.arange(600) % 3, form, [0, 100, 250, 250, 400, 500], kept)
-
-
-def kill_an_executor(spark, how=signal.SIGKILL):
-    children = spark._jvm.ProcessHandle.current().children().toList()
-    victim = next(child for child in children if child.info().command().isPresent())
-    os.kill(victim.pid(), how)
-    wait_until(lambda: not victim.isAlive())
 
 
 @pytest.mark.parametrize(("classes", "form"), [(2, "dense"), (3, "mixed")])

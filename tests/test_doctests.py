@@ -39,6 +39,10 @@ DOCUMENTED = [
     distributed.RowMatrix.computeSVD,
     distributed.IndexedRowMatrix.computeGramianMatrix,
     distributed.IndexedRowMatrix.computeSVD,
+    distributed.RowMatrix.multiply,
+    distributed.RowMatrix.tallSkinnyQR,
+    distributed.IndexedRowMatrix.multiply,
+    distributed.BlockMatrix.multiply,
 ]
 
 
@@ -55,3 +59,11 @@ def test_the_doctest_of_pyspark(spark, backend, tmp_path, owner):
         runner = doctest.DocTestRunner(verbose=False, optionflags=doctest.ELLIPSIS)
         assert runner.run(test).failed == 0
     assert {record["backend"] for record in firesteel.report(spark)[before:]} == {backend}
+
+
+@pytest.mark.conformance
+def test_all_doctests_of_the_distributed_matrices(spark):
+    given = {"sc": spark.sparkContext, "Matrices": Matrices}
+    with np.printoptions(legacy="1.13"):
+        results = doctest.testmod(distributed, extraglobs=given, optionflags=doctest.ELLIPSIS)
+    assert (results.failed, results.attempted > 200) == (0, True)

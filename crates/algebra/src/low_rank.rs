@@ -121,13 +121,14 @@ impl Evaluator<'_> {
         if !squares.is_finite() {
             return Err(Error::BadInput("a matrix with NaN or infinity cannot be decomposed".into()));
         }
-        let identity = self.computed(&Expr::constant(1.0, [1, rank])?.diag()?)?;
-        // The ridge is never 0, so a rank above the matrix's own has a solution too.
+        // Directions that are only rounding are left out, so a rank above the matrix's own has a solution too.
         let inverse = |gramian: &Expr| {
-            let least = gramian.fold(Fold::Max, None)?.binary(Binary::Multiply, &Expr::number(1e-14))?;
-            let ridge =
-                least.binary(Binary::Maximum, &Expr::number(regularization.max(f64::MIN_POSITIVE.sqrt())))?;
-            gramian.binary(Binary::Add, &identity.binary(Binary::Multiply, &ridge)?)?.solve(&identity)
+            let both = gramian.eigh()?;
+            let (values, vectors) = (both.slice([0..1, 0..rank])?, both.slice([1..rank + 1, 0..rank])?);
+            let least = values.fold(Fold::Max, None)?.binary(Binary::Multiply, &Expr::number(1e-14))?;
+            let raised = values.binary(Binary::Add, &Expr::number(regularization))?;
+            let divisors = least.binary(Binary::Less, &raised)?.choose(&raised, &Expr::number(f64::INFINITY))?;
+            self.computed(&vectors.binary(Binary::Divide, &divisors)?.times(&vectors.t()?)?)
         };
         let mut u = Expr::random(Random { seed, is_normal: true }, [a.shape()[0], rank])?;
         let (mut of_u, mut errors) = (u.t()?.times(&u)?, Vec::<f64>::new());
