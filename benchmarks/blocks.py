@@ -42,10 +42,8 @@ def square(bench: Bench, side: int, density: float, stock: str | None) -> None:
         gramian(bench, small, backend)
     runs = [gramian(bench, a, bench.backend)[:2] for _ in range(3)]
     ours = median(seconds for seconds, _ in runs)
-    print(
-        f"{side}², density {density}: firesteel {ours:.3f} s of {[round(own, 3) for own, _ in runs]} ({phases(bench)})",
-        flush=True,
-    )
+    each = ", ".join(f"{seconds:.3f}" for seconds, _ in runs)
+    print(f"{side}², density {density}: firesteel {ours:.3f} s of {each} ({phases(bench)})", flush=True)
     if stock:
         seconds, digest, _ = gramian(bench, a, "off")
         print(f"  {stock} {seconds:.2f} s ({seconds / ours:.1f}x)", flush=True)
@@ -62,9 +60,7 @@ def wide(bench: Bench) -> None:
     print(
         f"{rows} x {cols} under 8 GB: {seconds:.1f} s, {rate:.1f} TFLOP/s of the full product ({phases(bench)})"
     )
-    print(
-        f"  {record['bytes_to_device'] / 1e9:.1f} GB to the device; largest error at the corners {error:.1e}"
-    )
+    print(f"  {record['bytes_to_device'] / 1e9:.1f} GB to the device; the corners' error is {error:.1e}")
     assert error < 1e-9
 
 

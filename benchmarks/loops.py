@@ -1,6 +1,6 @@
 """The examples' ridge regression and factorisation beside the same loops in SystemDS, on the CPU.
 
-SystemDS runs a DML script in its own JVM, with all cores. Each side's time is that of the loop alone, the best of three.
+SystemDS runs a DML script in its own JVM. Each side has all cores, and its best of three loops counts.
 """
 
 import re
@@ -69,7 +69,8 @@ def in_systemds(loop: str, operands: dict[str, Any]) -> tuple[float, float]:
                     scipy.io.mmwrite(file, values)
             else:
                 np.savetxt(path, values, "%.4f", ",")
-            text += f'{name} = read("{path}", format="{"mm" if is_sparse else "csv"}", rows={rows}, cols={cols});\n'
+            form = "mm" if is_sparse else "csv"
+            text += f'{name} = read("{path}", format="{form}", rows={rows}, cols={cols});\n'
         loaded = " + ".join(f"sum({name})" for name in operands)
         script = Path(folder, "loop.dml")
         script.write_text(
@@ -122,7 +123,7 @@ def main() -> None:
         compare(
             f"Factorisation, {form} {rows} x {cols}",
             FACTORISE,
-            lambda *given: la.hstack([(own**2).sum() for own in factorise(*given, turns=TURNS)]).sum(),
+            lambda x, w, h: la.hstack([(own**2).sum() for own in factorise(x, w, h, TURNS)]).sum(),
             X=x,
             A=dense(rows, 20),
             B=dense(20, cols),

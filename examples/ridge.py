@@ -1,4 +1,4 @@
-"""Ridge regression by conjugate gradients. Under `firesteel submit`, `--spark` runs the same formulas on Spark."""
+"""Ridge regression by conjugate gradients. Under `firesteel submit`, `--spark` runs it on Spark."""
 
 import sys
 

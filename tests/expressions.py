@@ -31,7 +31,7 @@ def assert_equal(found, expected, tolerance=1e-11):
 
 
 def product(a, b):
-    """Term by term, since a BLAS may skip 0 × NaN."""
+    """Term by term, since a BLAS may skip 0 * NaN."""
     return np.einsum("ik,kj->ij", a, b)
 
 

@@ -239,7 +239,7 @@ def test_unsorted_and_duplicate_sparse_indices(form, dtype):
     )
     given = getattr(scipy.sparse, form)(layout, shape=(5, 5))
     assert_equal(la.matrix(given) @ B, given.toarray().astype(float) @ B)
-    assert (la.matrix(given).to_scipy() != given.copy()).nnz == 0
+    assert_equal(la.matrix(given).to_scipy().toarray(), given.toarray())
     assert given.data.tolist() == values.tolist()
 
 

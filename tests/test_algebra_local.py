@@ -1,5 +1,8 @@
 """The algebra in local mode, where the driver's engine holds every matrix."""
 
+import os
+from pathlib import Path
+
 import numpy as np
 import pytest
 from pyspark.mllib.linalg.distributed import BlockMatrix
@@ -8,7 +11,7 @@ import firesteel.linalg as la
 from algebra_cases import *  # noqa: F403
 from algebra_cases import A, B, array_of, block_of, blocks_of, rows_of
 from expressions import assert_equal
-from support import held_bytes, last_record, settings
+from support import PROGRAMS, held_bytes, last_record, run, settings
 
 
 def test_what_spark_computes_in_its_own_way_stays_with_spark(spark):
@@ -42,3 +45,28 @@ def test_a_dropped_matrix_frees_its_memory_and_an_export_outlives_it(spark):
     spark._jvm.System.gc()
     assert held - held_bytes(spark) >= 15e6
     assert_equal(array_of(rows), la.random(3, 1000, seed=1).to_numpy())
+
+
+def test_the_face_for_scala_and_java(spark, jar, tmp_path):
+    source, spark_jars = PROGRAMS / "JavaAlgebra.java", Path(os.environ["SPARK_HOME"], "jars/*")
+    run(["javac", "-proc:none", "-cp", f"{jar}:{spark_jars}", "-d", tmp_path, source])
+    jvm = spark._jvm
+    jvm.Thread.currentThread().getContextClassLoader().addURL(jvm.java.net.URL(tmp_path.as_uri() + "/"))
+    frame = la.matrix(A).to_dataframe().repartition(3)
+    found = {name: np.array(own.toArray()) for name, own in jvm.JavaAlgebra.results(frame._jdf).items()}
+    centred, gramian = A - A.mean(0), A.T @ A
+    expected = {
+        "formula": np.where(A > 0, np.sqrt(abs(A)), np.exp(A * 2 - 1)).sum(1),
+        "ridge": np.linalg.solve(gramian + 0.1 * np.eye(7), A.T @ A[:, 0]),
+        "stack": np.hstack([A, centred]).max(0),
+        "eigenvalues": np.linalg.eigvalsh(gramian),
+        "cholesky": np.diag(np.linalg.cholesky(gramian)),
+        "r": np.linalg.qr(A)[1],
+        "pca": np.linalg.svd(centred, compute_uv=False)[:2],
+        "als": la.dals(A, 2, 0.1)[0].to_numpy(),
+        "blocks": A[:, 1] + np.arange(11),
+        "back": np.linalg.norm(A, axis=0),
+    }
+    assert found.keys() == expected.keys()
+    for name, values in expected.items():
+        assert_equal(found[name], values.ravel(order="F"))

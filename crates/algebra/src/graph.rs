@@ -95,7 +95,9 @@ impl Graph {
                     // What a second plan builds on is kept, so a loop's plans do not grow.
                     let is_reused =
                         has_new_user && expr.0.is_seen.load(Relaxed) && vertex.bytes() <= worth_keeping;
-                    if (is_reused || Arc::strong_count(&expr.0) > count + 1) && !matches!(op, Op::View(View::Constant(_))) {
+                    if (is_reused || Arc::strong_count(&expr.0) > count + 1)
+                        && !matches!(op, Op::View(View::Constant(_)))
+                    {
                         vertex.keepers.push(expr.clone());
                         vertex.is_wanted |= is_reused;
                     }

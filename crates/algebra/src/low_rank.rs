@@ -127,7 +127,8 @@ impl Evaluator<'_> {
             let (values, vectors) = (both.slice([0..1, 0..rank])?, both.slice([1..rank + 1, 0..rank])?);
             let least = values.fold(Fold::Max, None)?.binary(Binary::Multiply, &Expr::number(1e-14))?;
             let raised = values.binary(Binary::Add, &Expr::number(regularization))?;
-            let divisors = least.binary(Binary::Less, &raised)?.choose(&raised, &Expr::number(f64::INFINITY))?;
+            let divisors =
+                least.binary(Binary::Less, &raised)?.choose(&raised, &Expr::number(f64::INFINITY))?;
             self.computed(&vectors.binary(Binary::Divide, &divisors)?.times(&vectors.t()?)?)
         };
         let mut u = Expr::random(Random { seed, is_normal: true }, [a.shape()[0], rank])?;

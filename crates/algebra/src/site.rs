@@ -5,8 +5,10 @@ use firesteel_engine::{BackendKind, Workspace};
 
 use crate::region::{Shape, in_words};
 
-/// 4096 × 4096, where cuBLAS is within 2% of its best on an H200.
+/// 128 MiB, since OpenCL promises no larger allocation.
 const TILE_ENTRIES: usize = 1 << 24;
+/// An H200 reads a smaller tile in about the time of two launches.
+const CUDA_TILE_ENTRIES: usize = 1 << 26;
 /// Of one step's result in one process, and of the zeros that one step fills in.
 pub const MOST_BYTES: f64 = (256u64 << 30) as f64;
 
@@ -18,8 +20,10 @@ pub struct Site {
 
 impl Site {
     pub fn new(workspace: Workspace) -> Self {
+        let most =
+            if workspace.placement.backend == BackendKind::Cuda { CUDA_TILE_ENTRIES } else { TILE_ENTRIES };
         // Room for the operands of the largest formula, the result, and the copies that a desk keeps.
-        Self { tile_entries: (workspace.budget() / 8 / 32).clamp(64, TILE_ENTRIES), workspace }
+        Self { tile_entries: (workspace.budget() / 8 / 32).clamp(64, most), workspace }
     }
 
     pub fn is_gpu(&self) -> bool {

@@ -8,7 +8,7 @@ use firesteel_core::{Bytes, Calculator, Chunk, Dense, Error, Location, Result, W
 
 use crate::scheduler::{Memory, Turn};
 use crate::tier::{Extent, Shelf, Storage, Tier};
-use crate::workspace::{Blob, Locker, Workspace};
+use crate::workspace::{Blob, Drawer, Locker, Workspace};
 
 /// Of blobs that cannot stay here. A product comes back to the latest ones.
 const COPIES: usize = 4;
@@ -28,14 +28,11 @@ impl AtHand {
     fn of(bytes: Arc<dyn Bytes>) -> Self {
         let address = match bytes.location() {
             Location::Device(address) => address,
-            Location::Host { bytes, .. } => bytes.as_ptr().expose_provenance() as u64,
+            // Its extent has exposed the slab, so that a spare may be written to.
+            Location::Host { bytes, .. } => bytes.as_ptr().addr() as u64,
             Location::Disk => unreachable!("no desk works on a disk"),
         };
         Self { address, bytes }
-    }
-
-    fn is_free(&self) -> bool {
-        Arc::strong_count(&self.bytes) == 1
     }
 }
 
@@ -54,7 +51,7 @@ pub struct Desk<'a> {
     output: &'a Locker,
     own: &'a [Arc<Storage>],
     calculator: Box<dyn Calculator>,
-    scratch: Vec<AtHand>,
+    drawer: &'a Drawer,
     copies: VecDeque<(Arc<Chunk>, AtHand)>,
     /// Results that may not have arrived yet, and so must not move.
     unfinished: Vec<Arc<Chunk>>,
@@ -68,18 +65,20 @@ impl<'a> Desk<'a> {
         output: &'a Locker,
         own: &'a [Arc<Storage>],
     ) -> Result<Self> {
-        let memory = workspace.memory(station);
+        let (memory, drawer) = (workspace.memory(station), &workspace.drawers[station]);
         let fresh =
             || memory.station.backend.calculator(memory.allowance.account(memory.tier), workspace.threads);
-        let calculator = workspace.calculators[station].lock().take().map_or_else(fresh, Ok)?;
-        let (scratch, copies, unfinished) = Default::default();
-        Ok(Self { station, workspace, memory, turn, output, own, calculator, scratch, copies, unfinished })
+        let calculator = drawer.calculator.lock().take().map_or_else(fresh, Ok)?;
+        let (copies, unfinished) = Default::default();
+        Ok(Self { station, workspace, memory, turn, output, own, calculator, drawer, copies, unfinished })
     }
 
     pub(crate) fn run<T>(mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let outcome = work(&mut self);
         self.finish()?;
-        *self.workspace.calculators[self.station].lock() = Some(self.calculator);
+        *self.drawer.calculator.lock() = Some(self.calculator);
+        self.drawer.results.trim();
+        self.drawer.scratch.trim();
         outcome
     }
 
@@ -101,10 +100,8 @@ impl<'a> Desk<'a> {
                 outcome => return outcome,
             };
             self.finish()?;
-            let spare = self.copies.len() + self.scratch.len();
-            self.copies.clear();
-            self.scratch.retain(|held| !held.is_free());
-            if self.scratch.len() == spare && !self.turn.make_room(self.memory, self.own)? {
+            let had_spares = (self.copies.drain(..).count() > 0) | self.drawer.drop_spares();
+            if !had_spares && !self.turn.make_room(self.memory, self.own)? {
                 return Err(cause);
             }
         }
@@ -115,7 +112,9 @@ impl<'a> Desk<'a> {
     }
 
     fn reserve(&self, shelf: &Shelf, size: usize) -> Result<Option<Extent>> {
-        self.workspace.reserve(shelf, self.memory, size, || self.turn.evict_idle(self.memory))
+        self.workspace.reserve(shelf, self.memory, size, || {
+            Ok(self.drawer.results.clear() || self.turn.evict_idle(self.memory)?)
+        })
     }
 
     pub fn hold(&mut self, blob: &Blob) -> Result<AtHand> {
@@ -141,21 +140,22 @@ impl<'a> Desk<'a> {
 
     /// Not initialised. Work runs in order, so later work may have it once it is dropped.
     pub fn scratch(&mut self, size: usize) -> Result<AtHand> {
-        let fitting = self.scratch.iter().filter(|held| held.is_free() && held.bytes.size() >= size);
-        if let Some(held) = fitting.min_by_key(|held| held.bytes.size()) {
-            return Ok(held.clone());
-        }
-        let held = AtHand::fresh(self.loose(size)?);
-        self.scratch.push(held.clone());
+        let spare = self.drawer.scratch.take(|own| own >= size).map(AtHand::of);
+        let held = spare.map_or_else(|| self.loose(size).map(AtHand::fresh), Ok)?;
+        self.drawer.scratch.add(held.bytes.clone());
         Ok(held)
     }
 
     /// Not initialised.
     pub fn sheet(&mut self, size: usize) -> Result<Sheet> {
-        Ok(match self.reserve(self.shelf(), size)? {
-            Some(extent) => Sheet { held: AtHand::fresh(extent), size, can_stay: true },
-            None => Sheet { held: self.scratch(size)?, size, can_stay: false },
-        })
+        let spare = self.drawer.results.take(|own| own == size).map(AtHand::of);
+        let Some(held) =
+            (if spare.is_some() { spare } else { self.reserve(self.shelf(), size)?.map(AtHand::fresh) })
+        else {
+            return Ok(Sheet { held: self.scratch(size)?, size, can_stay: false });
+        };
+        self.drawer.results.add(held.bytes.clone());
+        Ok(Sheet { held, size, can_stay: true })
     }
 
     pub fn keep(&mut self, sheet: Sheet) -> Result<Blob> {

@@ -14,6 +14,7 @@ use crate::scheduler::{Memory, Scheduler};
 use crate::station::{Fleet, Station};
 use crate::table::Grant;
 use crate::tier::Allowance;
+use crate::workspace::Drawer;
 use crate::{BackendKind, Backends, Folders, Ingest, Placement, Reading, Spec, Table, Workspace};
 
 pub type TableId = i64;
@@ -161,9 +162,9 @@ impl Engine {
         let ((fleet, placement), meter) = (self.place(spec)?, Meter::under(&self.traffic));
         let allowances = self.allowances(&fleet, spec, &meter)?;
         self.trim(&fleet, &allowances)?;
-        let calculators = allowances.iter().map(|_| Mutex::default()).collect();
+        let drawers = allowances.iter().map(Drawer::new).collect();
         let (threads, scheduler) = (spec.threads, self.scheduler.clone());
-        Ok(Workspace { placement, threads, fleet, allowances, scheduler, meter, calculators })
+        Ok(Workspace { placement, threads, fleet, allowances, scheduler, meter, drawers })
     }
 
     fn allowances(&self, fleet: &Fleet, spec: &Spec, meter: &Arc<Meter>) -> Result<Vec<Allowance>> {

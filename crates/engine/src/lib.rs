@@ -16,6 +16,7 @@ pub mod reference;
 mod rows;
 pub mod sample;
 mod scheduler;
+mod spares;
 mod station;
 mod table;
 mod tier;

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use crate::Placement;
 use crate::desk::Desk;
 use crate::scheduler::{Memory, Scheduler, Turn};
+use crate::spares::Spares;
 use crate::station::Fleet;
 use crate::tier::{Allowance, Extent, Shelf, Storage, Tier, Use};
 
@@ -41,6 +42,25 @@ impl Blob {
     }
 }
 
+/// What a station's desk keeps from step to step.
+pub(crate) struct Drawer {
+    pub calculator: Mutex<Option<Box<dyn Calculator>>>,
+    pub results: Spares,
+    pub scratch: Spares,
+}
+
+impl Drawer {
+    pub fn new(allowance: &Allowance) -> Self {
+        let spares = || Spares::within(allowance.account(allowance.top()).budget);
+        Self { calculator: Mutex::default(), results: spares(), scratch: spares() }
+    }
+
+    /// Returns whether it had any.
+    pub fn drop_spares(&self) -> bool {
+        self.results.clear() | self.scratch.clear()
+    }
+}
+
 pub struct Workspace {
     pub placement: Placement,
     pub threads: usize,
@@ -48,8 +68,7 @@ pub struct Workspace {
     pub(crate) allowances: Vec<Allowance>,
     pub(crate) scheduler: Arc<Scheduler>,
     pub(crate) meter: Arc<Meter>,
-    /// One for each station, kept from step to step.
-    pub(crate) calculators: Vec<Mutex<Option<Box<dyn Calculator>>>>,
+    pub(crate) drawers: Vec<Drawer>,
 }
 
 impl Workspace {
@@ -102,7 +121,9 @@ impl Workspace {
     ) -> Result<Blob> {
         let (station, _in_use) = (station % self.stations(), Use::of(&locker.0));
         let (shelf, memory) = (&locker.0.shelves[station], self.memory(station));
-        let extent = self.reserve(shelf, memory, size, || self.scheduler.turn().evict_idle(memory))?;
+        let extent = self.reserve(shelf, memory, size, || {
+            Ok(self.drawers[station].drop_spares() || self.scheduler.turn().evict_idle(memory)?)
+        })?;
         let extent =
             extent.map_or_else(|| shelf.reserve_in(memory.tier.below(), size, memory.allowance), Ok)?;
         let chunk = Chunk::new(shelf.mover(memory.allowance).fill(extent, fill)?);

@@ -1,4 +1,5 @@
-// A formula over a tile. algebra/formulas.rs writes FS_OPERANDS, the further parameters, and FS_VALUE(value, row, col).
+// A formula over a tile. algebra/formulas.rs writes FS_OPERANDS, the further parameters; FS_FETCH(x, row, col), which
+// loads an entry of each of FS_INPUTS; and FS_VALUE(value, x).
 // Groups are `down` × `across`, and `lanes` threads of a group lie along a row.
 
 // As `Unary` and `Binary` in crates/core. The rest have C's names.
@@ -27,8 +28,31 @@ FS_FUNCTION double fs_less_equal(double a, double b) { return a <= b ? 1 : 0; }
 FS_FUNCTION double fs_equal(double a, double b) { return a == b ? 1 : 0; }
 FS_FUNCTION double fs_not_equal(double a, double b) { return a != b ? 1 : 0; }
 
-// Entries whose loads are in flight together.
-#define AHEAD 4
+// Entries whose loads are in flight together. They come before the terms, since no load moves past a branch in `exp`.
+#define AHEAD (FS_INPUTS < 2 ? 8 : FS_INPUTS < 5 ? 4 : FS_INPUTS < 9 ? 2 : 1)
+
+// Runs USE for each `at` from `first` to `end`, a `step` apart, with the `value` of the entry (ROW, COL).
+#define FS_EACH(first, end, step, ROW, COL, USE)                 \
+  {                                                              \
+    double fetched[AHEAD][FS_INPUTS + 1], value;                 \
+    fs_long from = (first);                                      \
+    for (; from + (AHEAD - 1) * (step) < (end); from += AHEAD * (step)) { \
+      FS_UNROLL for (int i = 0; i < AHEAD; i++) {                \
+        const fs_long at = from + i * (step);                    \
+        FS_FETCH(fetched[i], ROW, COL);                          \
+      }                                                          \
+      FS_UNROLL for (int i = 0; i < AHEAD; i++) {                \
+        const fs_long at = from + i * (step);                    \
+        FS_VALUE(value, fetched[i]);                             \
+        USE;                                                     \
+      }                                                          \
+    }                                                            \
+    for (fs_long at = from; at < (end); at += (step)) {          \
+      FS_FETCH(fetched[0], ROW, COL);                            \
+      FS_VALUE(value, fetched[0]);                               \
+      USE;                                                       \
+    }                                                            \
+  }
 
 // The result over the threads that are a multiple of `nearest` apart, within each run of `run`. The first ones get it.
 #ifdef FS_COMBINE
@@ -51,43 +75,24 @@ FS_KERNEL sweep(fs_long rows, fs_long cols, fs_long lanes, fs_long down, fs_long
   const fs_long row_step = down * slots, col_step = across * lanes;
 #ifndef FS_COMBINE
   for (fs_long row = group_row * slots + slot; row < rows; row += row_step) {
-    fs_long col = group_col * lanes + lane;
-    for (; col + (AHEAD - 1) * col_step < cols; col += AHEAD * col_step) {
-      double values[AHEAD];
-      FS_UNROLL for (int i = 0; i < AHEAD; i++) FS_VALUE(values[i], row, (col + i * col_step));
-      FS_UNROLL for (int i = 0; i < AHEAD; i++) to[row * to_row + (col + i * col_step) * to_col] = values[i];
-    }
-    for (; col < cols; col += col_step) FS_VALUE(to[row * to_row + col * to_col], row, col);
+    FS_EACH(group_col * lanes + lane, cols, col_step, row, at, to[row * to_row + at * to_col] = value)
   }
 #else
   FS_SHARED double scratch[FS_THREADS];
 #define STORE(at) to[at] = adds ? FS_COMBINE(to[at], total) : total
-  double total = FS_IDENTITY, value;
+  double total = FS_IDENTITY;
 #if FS_KEEPS_COLS
   for (fs_long first = group_col * lanes; first < cols; first += col_step) {
     const fs_long col = first + lane;
     total = FS_IDENTITY;
-    _Pragma("unroll 4")
-    for (fs_long row = col < cols ? group_row * slots + slot : rows; row < rows; row += row_step) {
-      FS_VALUE(value, row, col);
-      total = FS_COMBINE(total, value);
-    }
+    FS_EACH(col < cols ? group_row * slots + slot : rows, rows, row_step, at, col, total = FS_COMBINE(total, value))
     total = combine_threads(total, lanes, FS_THREADS, scratch);
     if (slot == 0 && col < cols) STORE(group_row * cols + col);
   }
 #else
   for (fs_long first = group_row * slots; first < rows; first += row_step) {
     const fs_long row = first + slot;
-    fs_long col = row < rows ? group_col * lanes + lane : cols;
-    for (; col + (AHEAD - 1) * col_step < cols; col += AHEAD * col_step) {
-      double values[AHEAD];
-      FS_UNROLL for (int i = 0; i < AHEAD; i++) FS_VALUE(values[i], row, (col + i * col_step));
-      FS_UNROLL for (int i = 0; i < AHEAD; i++) total = FS_COMBINE(total, values[i]);
-    }
-    for (; col < cols; col += col_step) {
-      FS_VALUE(value, row, col);
-      total = FS_COMBINE(total, value);
-    }
+    FS_EACH(row < rows ? group_col * lanes + lane : cols, cols, col_step, row, at, total = FS_COMBINE(total, value))
 #if FS_KEEPS_ROWS
     total = combine_threads(total, 1, lanes, scratch);
     if (lane == 0 && row < rows) STORE(group_col * rows + row);

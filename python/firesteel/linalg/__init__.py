@@ -1,4 +1,4 @@
-"""Lazy matrix algebra, written like NumPy. It runs in this process, or on Spark once an operand is distributed."""
+"""Lazy matrix algebra, written like NumPy. It runs here, or on Spark once an operand is distributed."""
 
 from firesteel.linalg._decompositions import cholesky, dals, dspca, dssvd, eigh, eigvalsh, qr, solve
 from firesteel.linalg._functions import (

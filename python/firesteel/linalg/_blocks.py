@@ -28,7 +28,7 @@ def map_blocks(node: Node, function: Callable[..., Any], cols: int, with_rows: b
         result = function(block, own) if with_rows else function(block)
         if np.shape(result) != (len(own), cols):
             raise ValueError(
-                f"The function of map_blocks gave the shape {np.shape(result)} where {(len(own), cols)} was due. "
+                f"The function gave the shape {np.shape(result)} where {(len(own), cols)} was due. "
                 "It must keep the rows, and cols= must name another width."
             )
         return result

@@ -60,7 +60,7 @@ def dssvd(
 def dspca(
     a: Any, k: int, oversample: int = 15, power_iterations: int = 2, seed: int | None = 0
 ) -> tuple[Matrix, Matrix, Matrix]:
-    """`dssvd` of a less its column means. V has the components, and U * s the scores. Sparse input stays sparse."""
+    """`dssvd` of a less its column means. V has the components, and U * s the scores."""
     return _sketched("dspca", a, [k, oversample, power_iterations], seed)
 
 
@@ -72,7 +72,7 @@ def dals(
     tolerance: float = 1e-4,
     seed: int | None = 0,
 ) -> tuple[Matrix, Matrix, list[float]]:
-    """U and V that lower ‖a - U @ V.T‖² + regularization * (‖U‖² + ‖V‖²), and each turn's root mean square error.
+    """U and V that lower ‖a - U @ V.T‖² + regularization * (‖U‖² + ‖V‖²), and each turn's RMS error.
 
     Zeros count as entries. It stops once a turn changes the error by less than the share `tolerance`.
     """

@@ -21,7 +21,7 @@ Axis = int | tuple[int, ...] | None
 
 
 def matrix(source: Any, column: str | None = None, *, index: str | None = None) -> Matrix:
-    """Copies a number, an array, a SciPy sparse matrix, one of Spark's matrices, or a DataFrame's column of vectors.
+    """Copies a number, an array, a sparse matrix, one of Spark's matrices, or a DataFrame's vectors.
 
     `index` names a column with each row's number. Without it, rows are numbered in the DataFrame's order.
     """
@@ -202,7 +202,7 @@ class Matrix:
     def map_blocks(
         self, function: Callable[..., Any], cols: int | None = None, *, with_rows: bool = False
     ) -> Matrix:
-        """Calls `function` now on each block of whole rows, as a NumPy array or, if they are sparse, a SciPy one.
+        """Calls `function` now on each block of whole rows, as a NumPy array or a SciPy sparse one.
 
         It returns as many rows, with `cols` columns. `with_rows` also passes the `range` of their numbers.
         """
@@ -222,7 +222,7 @@ class Matrix:
         return Matrix(apply("spread", on_spark(self._node)), self.ndim)
 
     def explain(self) -> str:
-        """Prints the plan as written, the steps that will run, and the bytes that they move. It returns the text too."""
+        """Prints, and returns, the plan as written, the steps that will run, and the bytes that they move."""
         node = self._node
         text: str = _process.site().explain(node.expr) if isinstance(node, Local) else node.call("explain")
         print(text)

@@ -74,8 +74,9 @@ fn random_expressions_match_plain_loops(rig: &Rig) {
 }
 
 fn products_and_folds_hold_at_every_edge(rig: &Rig) {
-    let whims = Whims::new();
-    whims.hides_library.store(rig.kind == firesteel_engine::BackendKind::OpenCl, Relaxed);
+    let (whims, is_pocl) = (Whims::new(), rig.kind == firesteel_engine::BackendKind::OpenCl);
+    // CLBlast takes PoCL minutes to compile.
+    whims.hides_library.store(is_pocl && std::env::var_os("POCL_EXTRA_BUILD_FLAGS").is_some(), Relaxed);
     let engine = rig.engine_with(&[whims]);
     let site = site(&engine, &rig.spec());
     let (evaluator, mut inventor) = (evaluator(&site), inventor(evaluator(&site), 1));
@@ -95,6 +96,14 @@ fn products_and_folds_hold_at_every_edge(rig: &Rig) {
                 assert_known(&evaluator, &a.fold(Fold::Sum, axis));
             }
         }
+    }
+    // Large enough for the device's library, with each factor in both layouts.
+    let (a, b) = (inventor.given([515, 520], 1.0), inventor.given([520, 517], 1.0));
+    let (expected, copy) =
+        (a.times(&b).values, |own: &Known| site.intake().dense(own.expr.shape(), &own.values).unwrap());
+    let [lefts, rights] = [a, b].map(|own| [copy(&own), copy(&own.t()).transposed()].map(Expr::from));
+    for (left, right) in lefts.iter().flat_map(|left| rights.iter().map(move |right| (left, right))) {
+        assert!(values(&evaluator, &left.times(right).unwrap()) == expected);
     }
     let normal = Random { seed: 3, is_normal: true };
     let found = values(&evaluator, &Expr::random(normal, [40, 50]).unwrap());

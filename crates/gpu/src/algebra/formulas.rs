@@ -11,10 +11,12 @@ use crate::program::{Program, program};
 fn program(formula: &Formula, inputs: usize, fold: Option<(Fold, [bool; 2])>) -> Program {
     let mut operands: String =
         (0..inputs).map(|at| format!(", Input x{at}, fs_long x{at}_row, fs_long x{at}_col")).collect();
+    let loads: String =
+        (0..inputs).map(|at| format!("(x)[{at}] = x{at}[(row) * x{at}_row + (col) * x{at}_col]; ")).collect();
     let mut terms = String::new();
     for (at, term) in formula.0.iter().enumerate() {
         let value = match *term {
-            Term::Input(x) => format!("x{x}[row * x{x}_row + col * x{x}_col]"),
+            Term::Input(x) => format!("(x)[{x}]"),
             Term::Constant(_) => {
                 operands += &format!(", fs_long bits{at}");
                 format!("FS_FROM_BITS(bits{at})")
@@ -27,7 +29,8 @@ fn program(formula: &Formula, inputs: usize, fold: Option<(Fold, [bool; 2])>) ->
     }
     let last = formula.0.len() - 1;
     let mut generated = format!(
-        "#define FS_OPERANDS {operands}\n#define FS_VALUE(value, row, col) do {{ {terms}value = t{last}; }} while (0)\n"
+        "#define FS_OPERANDS {operands}\n#define FS_INPUTS {inputs}\n#define FS_FETCH(x, row, col) do {{ {loads}}} while (0)\n\
+         #define FS_VALUE(value, x) do {{ {terms}value = t{last}; }} while (0)\n"
     );
     if let Some((fold, keeps)) = fold {
         let (name, [rows, cols]) = (fold.binary().name(), keeps.map(usize::from));

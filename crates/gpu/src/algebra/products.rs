@@ -11,7 +11,8 @@ use crate::program::{Program, program};
 /// That of product.cl.
 const TILE: usize = 64;
 /// A library takes long to load or to compile, and leaves most of the device idle on a small result.
-const LIBRARY_SIDE: usize = 256;
+const LIBRARY_AREA: usize = 1 << 18;
+const LIBRARY_TERMS: usize = 1 << 27;
 
 pub fn program() -> Program {
     program!("product.cl", THREADS, Precision::Double)
@@ -31,7 +32,7 @@ impl Tiles {
                 self.sweep(&Formula::of_two(Binary::Multiply), &sweep, Some((Fold::Sum, adds)))
             };
         }
-        let is_large = rows.min(cols) >= LIBRARY_SIDE && inner >= TILE;
+        let is_large = rows * cols >= LIBRARY_AREA && rows * cols * inner >= LIBRARY_TERMS;
         if is_large && self.stream.memory.device.driver().large_product_library().is_some() {
             // SAFETY: as the caller promises.
             return unsafe {

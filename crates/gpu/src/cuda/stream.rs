@@ -61,9 +61,8 @@ impl Queue for CudaStream {
 
     unsafe fn multiply(&self, product: &Product) -> Result<()> {
         // SAFETY: the caller vouches for the matrices, the stream is ours, and `call` makes the context current.
-        self.context.call("multiplying matrices", || {
-            Ok(unsafe { self.context.cublas.multiply(self.raw(), product) })
-        })?
+        let multiply = || unsafe { Ok(self.context.cublas.multiply(self.raw(), product)) };
+        self.context.call("multiplying matrices", multiply)?
     }
 
     fn finish(&self) -> Result<()> {
