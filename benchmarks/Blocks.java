@@ -34,10 +34,10 @@ public final class Blocks {
   /** Brings every block of a matrix into a task, and sums a thousandth of its entries, weighted by their places. */
   public static double digest(BlockMatrix matrix) {
     return matrix.blocks().toJavaRDD().mapToDouble(entry -> {
-      double[] values = ((DenseMatrix) entry._2).values();
+      double[] values = ((DenseMatrix) entry._2()).values();
       double sum = 0;
       for (int at = 0; at < values.length; at += 997) sum += values[at] * (1 + at % 5);
-      return sum * (1 + (int) entry._1._1 + 3 * (int) entry._1._2);
+      return sum * (1 + (int) entry._1()._1() + 3 * (int) entry._1()._2());
     }).sum();
   }
 

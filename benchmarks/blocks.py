@@ -57,9 +57,7 @@ def wide(bench: Bench) -> None:
         seconds, _, result = gramian(bench, blocks(bench, rows, cols, 1.0), bench.backend)
         record, error = firesteel.report(bench.spark)[-1], bench.jvm.Blocks.cornerError(result, rows)
     rate = 2e-12 * rows * cols**2 / seconds
-    print(
-        f"{rows} x {cols} under 8 GB: {seconds:.1f} s, {rate:.1f} TFLOP/s of the full product ({phases(bench)})"
-    )
+    print(f"{rows} x {cols} under 8 GB: {seconds:.1f} s, as if {rate:.1f} TFLOP/s ({phases(bench)})")
     print(f"  {record['bytes_to_device'] / 1e9:.1f} GB to the device; the corners' error is {error:.1e}")
     assert error < 1e-9
 

@@ -134,17 +134,18 @@ def test_every_type_leads_in_and_back(spark):
         assert_equal(x.T.to_block_matrix(4, 3).toLocalMatrix().toArray(), values.T)
         assert_equal(la.matrix((x * 2).to_indexed_row_matrix()) - la.matrix(x.to_block_matrix(5, 2)), values)
     assert_equal(la.matrix(blocks_of(spark, A, 6, 7, {(1, 0)})), np.vstack([A[:6], np.zeros((5, 7))]))
+    gapped = spark.sparkContext.parallelize([IndexedRow(at, A[at]) for at in (9, 2, 3)], 2)
+    assert_equal(la.matrix(IndexedRowMatrix(gapped, 11)), A * np.isin(range(11), (9, 2, 3))[:, None])
+    assert_equal(la.matrix(block_of(A * (A > 1), "sparse")), A * (A > 1))
     assert_equal(la.matrix(la.matrix(A).to_dataframe("x"), "x"), A)
 
 
 def test_rows_keep_their_identity_across_shuffles(spark):
-    frame = spark.range(0, 600, 2, 3).selectExpr("id", "array(id, 1, id % 7) `a.b`").repartition(5)
+    frame = spark.range(0, 599, 1, 3).selectExpr("id", "array(id, 1, id % 7) `a.b`").repartition(5)
     x = la.matrix(frame, "a.b", index="id")
     assert x.shape == (599, 3)
     back = ((x.T * 2).T @ np.array([1.0, 1, 0])).to_dataframe("y", "id").repartition(4)
-    assert {row.id: row.y[0] for row in back.collect()} == {
-        at: (2 * at + 2) * (at % 2 == 0) for at in range(599)
-    }
+    assert {row.id: row.y[0] for row in back.collect()} == {at: 2 * at + 2 for at in range(599)}
 
 
 def test_decompositions_and_blocks_on_spark(spark):
@@ -156,7 +157,9 @@ def test_decompositions_and_blocks_on_spark(spark):
     assert_equal(la.solve(x.T @ x + la.eye(40), x[0]), np.linalg.solve(a.T @ a + np.eye(40), a[0]))
     numbered = x.map_blocks(lambda block, rows: block[:, :2] + np.array(rows)[:, None], 2, with_rows=True)
     assert_equal(numbered, a[:, :2] + np.arange(300)[:, None])
-    assert_equal(la.eye(9).distribute().map_blocks(lambda block: block.multiply(3)), 3 * np.eye(9))
+    assert_equal(
+        la.eye(9).distribute().map_blocks(lambda block: block.multiply(3), sparse=True), 3 * np.eye(9)
+    )
 
 
 def test_ten_turns_on_spark_copy_b_once_and_nothing_back(spark, every_backend):
@@ -184,7 +187,8 @@ def test_bad_distributed_input_names_its_cause(spark):
         "a vector is null": lambda: la.matrix(frame("array(nullif(id, 2))"), "x"),
         "must hold vectors or arrays of numbers, not string": lambda: la.matrix(frame("'1'"), "x"),
         "two rows have the index 0": lambda: la.matrix(frame("array(1)", "id % 3"), "x", index="i"),
-        "an index is null, negative": lambda: la.matrix(frame("array(1)", "id - 1"), "x", index="i"),
+        "from 0 to 3, but reaches 4": lambda: la.matrix(frame("array(1)", "id + 1"), "x", index="i"),
+        "an index is null or negative": lambda: la.matrix(frame("array(1)", "id - 1"), "x", index="i"),
         "two blocks have the index (0, 0)": lambda: la.matrix(BlockMatrix(twice, 11, 7)),
         "(0, 0) of shape (11, 7) does not fit": lambda: la.matrix(BlockMatrix(twice, 5, 7)),
         "(11, 7) and (9, 7)": lambda: la.matrix(A).distribute() @ B.T,

@@ -1,8 +1,11 @@
 """`firesteel.linalg` in this process, against NumPy and SciPy."""
 
+import copy
 import re
+import signal
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pytest
@@ -59,53 +62,15 @@ def test_random_expressions_match_numpy_in_small_tiles():
     assert_random_expressions(range(400, 500), backend="cpu", host_memory="64k")
 
 
-EDGES = np.array(
-    [
-        0.0,
-        -0.0,
-        1,
-        -1,
-        0.5,
-        -2.5,
-        3,
-        1e-310,
-        708.5,
-        709.7,
-        710,
-        -709,
-        -745,
-        -746,
-        1e300,
-        np.inf,
-        -np.inf,
-        np.nan,
-    ]
-)
+EDGES = np.append([0.0, -0.0, 1, -1, 0.5, -2.5, 3, 1e-310, 1e300], [708.5, 709.7, 710, -709, -745, -746])
+EDGES = np.append(EDGES, [np.inf, -np.inf, np.nan])
+OPERATORS = "add sub rsub mul truediv rtruediv pow lt le gt ge eq ne and or"
 
 
 def test_every_function_has_numpys_edge_cases(backend):
     x, column = la.matrix(EDGES), EDGES[:, None]
     unary = ["abs", "sign", "sqrt", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "floor", "ceil"]
-    binary = [
-        f"__{name}__"
-        for name in [
-            "add",
-            "sub",
-            "rsub",
-            "mul",
-            "truediv",
-            "rtruediv",
-            "pow",
-            "lt",
-            "le",
-            "gt",
-            "ge",
-            "eq",
-            "ne",
-            "and",
-            "or",
-        ]
-    ]
+    binary = [f"__{name}__" for name in OPERATORS.split()]
     with np.errstate(all="ignore"):
         pairs = [(getattr(la, name)(x), getattr(np, name)(EDGES)) for name in unary]
         pairs += [
@@ -119,80 +84,22 @@ def test_every_function_has_numpys_edge_cases(backend):
         np.testing.assert_allclose(found, expected.astype(float), rtol=1e-14, atol=1e-322)
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        "a @ v",
-        " v @ b",
-        " v @ v",
-        " a.T @ a[:, 0]",
-        " A @ b",
-        " a @ B",
-        " 2 - a * V",
-        " A / a",
-        " -v",
-        " ~(a > 0) * 1",
-        " a[2]",
-        " a[:, -1]",
-        " a[2, 3]",
-        " a[5:2]",
-        "\n    a[::-1, 1:4]",
-        " a[[6, 0, 0, -2]]",
-        " a[:, V > 0]",
-        " a[..., 1]",
-        " a[None, 2]",
-        " a[2, :, None]",
-        " a[:, 2, None]",
-        " v[:, None]",
-        " v[None]",
-        "\n    v[3]",
-        " v[3, None]",
-        " v[[]]",
-        " a.sum()",
-        " a.sum(0)",
-        " a.mean(-1)",
-        " a.max(1, keepdims=True)",
-        " a.min((0, 1))",
-        " v.sum(0, keepdims=True)",
-        "\n    a[:0].sum(0)",
-        " a[:0].max(1)",
-        " a[:, :0] @ b[:0]",
-        " a[:0] @ b",
-        " a.trace()",
-        " xp.diag(a)",
-        " xp.diag(v)",
-        " xp.eye(3)",
-        " xp.ones((2, 3))",
-        "\n    xp.full(3, 2.5)",
-        " xp.vstack([a, v, A])",
-        " xp.hstack([v, v[0], V])",
-        " xp.hstack([a, a @ b])",
-        " norm(a)",
-        " norm(v)",
-        " norm(a, 1)",
-        "\n    norm(a, -1)",
-        " norm(a, inf)",
-        " norm(a, -inf)",
-        ' norm(a, "fro")',
-        " norm(a, axis=0)",
-        " norm(a, 1, 1)",
-        " norm(a, 3, 0)",
-        " norm(v, inf)",
-        "\n    norm(v, 0)",
-        " norm(v, 2)",
-        " linalg.solve(a.T @ a, v)",
-        " linalg.solve(a[:5], b)",
-        " linalg.cholesky(a.T @ a)",
-        " linalg.eigvalsh(a[:5])",
-        "\n    abs(linalg.eigh(a[:5])[1])",
-        " linalg.qr(a)[0]",
-        " linalg.qr(a)[1]",
-        " linalg.qr(a.T)[0]",
-        " linalg.qr(a.T)[1]",
-        " linalg.qr(a[:0])[1]\n    ",
-    ],
-    ids=str.strip,
-)
+FORMULAS = """
+a @ v; v @ b; v @ v; a.T @ a[:, 0]; A @ b; a @ B; 2 - a * V; A / a; -v; ~(a > 0) * 1; (A > 0) & (a < 1);
+a[2]; a[:, -1]; a[2, 3]; a[5:2]; a[::-1, 1:4]; a[[6, 0, 0, -2]]; a[:, V > 0]; a[a[:, 0] > 0]; a[..., 1];
+a[None, 2]; a[2, :, None]; a[:, 2, None]; v[:, None]; v[None]; v[3]; v[3, None]; v[[]];
+a.sum(); a.sum(0); a.mean(-1); a.max(1, keepdims=True); a.min((0, 1)); v.sum(0, keepdims=True);
+a[:0].sum(0); a[:0].max(1); a[:, :0] @ b[:0]; a[:0] @ b; xp.trace(a); xp.diag(a); xp.diag(v); xp.eye(3);
+xp.ones((2, 3)); xp.full(3, 2.5); xp.vstack([a, v, A]); xp.hstack([v, v[0], V]); xp.hstack([a, a @ b]);
+norm(a); norm(v); norm(a, 1); norm(a, -1); norm(a, inf); norm(a, -inf); norm(a, "fro"); norm(a, axis=0);
+norm(a, 1, 1); norm(a, 3, 0); norm(v, inf); norm(v, 0); norm(v, 2);
+linalg.solve(a.T @ a, v); linalg.solve(a[:5], b); linalg.cholesky(a.T @ a); linalg.eigvalsh(a[:5]);
+abs(linalg.eigh(a[:5])[1]); linalg.qr(a)[0]; linalg.qr(a)[1]; linalg.qr(a.T)[0]; linalg.qr(a.T)[1];
+linalg.qr(a[:0])[1]; linalg.qr(xp.eye(7)[:, :5] + 1e-8 * a)[1]
+"""
+
+
+@pytest.mark.parametrize("text", FORMULAS.split(";"), ids=str.strip)
 def test_it_reads_like_numpy(text):
     def value(xp, linalg, place):
         names = {"a": place(A), "b": place(B), "v": place(V), "A": A, "B": B, "V": V, "inf": np.inf}
@@ -251,14 +158,15 @@ def test_sparse_stays_sparse(backend):
         )
         for _ in "st"
     )
-    x, y, scales = la.matrix(s), la.matrix(t), rng.uniform(1, 2, side)
+    x, y, scales = la.matrix(s), la.matrix(t), rng.normal(size=side)
     for found, expected in [
         (x @ y.T, s @ t.T),
         (x.T @ x, s.T @ s),
         (abs(x) * 2 - x * y, abs(s) * 2 - s * t),
         (x / scales, s * (1 / scales)),
+        (x * abs(scales)[:, None] * scales, s * abs(scales)[:, None] * scales),
     ]:
-        assert abs(found.to_scipy() - expected).max() < 1e-12
+        assert abs(found.to_scipy() - expected).max() < 1e-14 * abs(expected).max()
     assert_equal(scales @ x, scales @ s)
     assert_equal(la.exp(x).sum(axis=1) - side, s.expm1().sum(axis=1), 1e-8)
     with pytest.raises(ValueError, match=r"\(3000000, 3000000\) would take 72.0 TB"):
@@ -381,7 +289,7 @@ def test_a_function_over_blocks():
         lambda block, rows: block[:, :2] + np.array(rows)[:, None], 2, with_rows=True
     )
     assert_equal(numbered, tall[:, :2] + np.arange(len(tall))[:, None])
-    assert_equal(la.eye(9).map_blocks(lambda block: block.multiply(3)), 3 * np.eye(9))
+    assert_equal(la.eye(9).map_blocks(lambda block: block.multiply(3), sparse=True), 3 * np.eye(9))
 
 
 @pytest.mark.parametrize(
@@ -396,6 +304,9 @@ def test_a_function_over_blocks():
         ("la.cholesky(a)", ValueError, "square matrix, not the shape (7, 5)"),
         ("a[7]", IndexError, "index 7 is out of bounds"),
         ("a[[0], [1]]", IndexError, "Only one index"),
+        ("a.norm(1, (0, 1))", ValueError, "one axis"),
+        ("a.map_blocks(lambda block: block * 1j)", TypeError, "complex"),
+        ("la.random(10**6, 10**6).to_scipy()", ValueError, "too large to collect"),
         ("a.sum(2)", ValueError, "axis 2"),
         ("a[:0].min()", ValueError, "no entries"),
         ("bool(a)", ValueError, "(7, 5)"),
@@ -420,6 +331,21 @@ def test_a_function_over_blocks():
 def test_bad_input_names_its_cause(text, kind, message):
     with pytest.raises(kind, match=re.escape(message)):
         eval(text, {"la": la, "np": np, "a": la.matrix(A), "v": la.matrix(V)})
+
+
+def test_a_single_entry_is_a_number():
+    total = la.matrix([1.25, 2]).sum()
+    assert (int(total), round(total, 1), f"{total:.3f}", str(total)) == (3, 3.2, "3.250", "3.25")
+    assert np.mean(copy.deepcopy(la.matrix(A)), axis=0).tolist() == A.mean(axis=0).tolist()
+
+
+def test_a_signal_ends_a_step_that_would_outlast_the_test():
+    x = la.random(150_000, seed=1).cache()
+    signal.signal(signal.SIGUSR1, signal.default_int_handler)
+    threading.Timer(0.3, signal.raise_signal, [signal.SIGUSR1]).start()
+    with pytest.raises(KeyboardInterrupt):
+        la.sin(la.tanh(la.exp(x[:, None] - x)) ** x).sum().item()
+    assert x.max() < 1
 
 
 def test_it_needs_neither_spark_nor_java():

@@ -8,7 +8,7 @@ import pytest
 import firesteel.linalg as la
 from algebra_cases import *  # noqa: F403
 from expressions import assert_equal
-from support import kill_an_executor, session, statuses, wait_until
+from support import kill_an_executor, last_record, session, statuses, wait_until
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +36,8 @@ def test_broadcast_or_shuffle_by_size(spark):
         (lambda a: (a - a.T).sum(axis=0)[:5])(la.random((1800, 1800), seed=1).to_numpy()),
     )
     with pytest.raises(ValueError, match=r"25\.9 MB, too large to collect: spark\.driver\.maxResultSize"):
-        square.to_numpy()
+        (square @ square).to_numpy()
+    assert last_record(spark)["rounds"] == 0
 
 
 def test_a_long_loop_keeps_a_short_lineage_and_few_datasets(spark):

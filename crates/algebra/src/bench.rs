@@ -1,7 +1,9 @@
 //! Cells of matrices on a desk, in the form that a backend takes. All of the algebra's `unsafe` is here.
 #![allow(unsafe_code)]
 
-use firesteel_core::{Dense, Fold, Formula, Result, Sparse, Work};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use firesteel_core::{Dense, Error, Fold, Formula, Result, Sparse, Work};
 use firesteel_engine::{AtHand, Blob, Desk, Sheet};
 
 use crate::matrix::Matrix;
@@ -31,11 +33,12 @@ pub struct Bench<'a, 'b> {
     desk: &'a mut Desk<'b>,
     /// The operands of the next piece of work.
     held: Vec<AtHand>,
+    is_stopped: &'a AtomicBool,
 }
 
 impl<'a, 'b> Bench<'a, 'b> {
-    pub fn new(desk: &'a mut Desk<'b>) -> Self {
-        Self { desk, held: Vec::new() }
+    pub fn new(desk: &'a mut Desk<'b>, is_stopped: &'a AtomicBool) -> Self {
+        Self { desk, held: Vec::new(), is_stopped }
     }
 
     pub fn station(&self) -> usize {
@@ -138,6 +141,9 @@ impl<'a, 'b> Bench<'a, 'b> {
     /// # Safety
     /// As for `Desk::start`.
     unsafe fn start(&mut self, work: &Work<'_>, to: Dense) -> Result<()> {
+        if self.is_stopped.load(Relaxed) {
+            return Err(Error::Misuse("the step was stopped".into()));
+        }
         // SAFETY: as the caller promises.
         unsafe { self.desk.start(work, to) }.map(|()| self.held.clear())
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use firesteel_core::{Fold, Formula, Result};
+use firesteel_core::{Fold, Formula, Result, Term};
 
 use crate::bench::{Bench, runs_down};
 use crate::grid::{self, Cuts};
@@ -59,7 +59,7 @@ impl Site {
             unknown.map(|values| (Arc::as_ptr(values).addr(), values)).collect();
         if !unknown.is_empty() {
             let found = self.workspace.at_desks(matrix.blobs(), |desk| {
-                let (mut bench, stations) = (Bench::new(desk), self.workspace.stations());
+                let (mut bench, stations) = (Bench::new(desk, &self.is_stopped), self.workspace.stations());
                 let station = bench.station();
                 let measure = |&values: &&Arc<Values>| {
                     let pitch = values.blob.size() / 8;
@@ -157,19 +157,39 @@ impl Site {
         thin: &[bool],
         suits: fn(f64) -> bool,
     ) -> Result<Option<f64>> {
-        let within = |bounds: &dyn Fn(&Matrix) -> Result<Bounds>| {
-            let all = inputs
-                .iter()
-                .zip(thin)
-                .map(|(input, &is_thin)| if is_thin { Ok([0.0; 2]) } else { bounds(input) });
-            Ok(interval::constant_of(formula, &all.collect::<Result<Vec<_>>>()?)
-                .filter(|&value| suits(value)))
+        let others: Vec<_> = inputs
+            .iter()
+            .zip(thin)
+            .filter(|(_, is_thin)| !**is_thin)
+            .map(|(input, _)| input.clone())
+            .collect();
+        let place = |input: usize| thin[..input].iter().filter(|is_thin| !**is_thin).count();
+        let at_zeros = |term: &Term| match *term {
+            Term::Input(input) if thin[input] => Term::Constant(0),
+            Term::Input(input) => Term::Input(place(input)),
+            other => other,
         };
-        // Measuring costs a pass, so it waits until harmless bounds would settle the matter.
-        if !thin.contains(&true) || within(&|_| Ok([1.0, 2.0]))?.is_none() {
+        let formula = Formula(formula.0.iter().map(at_zeros).collect());
+        // Measuring costs a pass, so it waits until two harmless points agree.
+        let at = |first: f64| {
+            interval::constant_of(
+                &formula,
+                &Vec::from_iter((1..=others.len()).map(|own| [first / own as f64; 2])),
+            )
+        };
+        if !thin.contains(&true) || !at(0.3).is_some_and(|value| suits(value) && at(0.7) == Some(value)) {
             return Ok(None);
         }
-        within(&|input| self.bounds(input))
+        let bounds = others.iter().map(|input| self.bounds(input)).collect::<Result<Vec<_>>>()?;
+        let mut value = interval::constant_of(&formula, &bounds);
+        // Bounds cannot show that no divisor is 0. Trying every entry can, unless that takes a row times a column.
+        let shape = [0, 1].map(|axis| others.iter().map(|input| input.shape[axis]).max().unwrap_or(1));
+        if value.is_none() && others.iter().any(|input| input.shape == shape) {
+            let end = |fold| Ok(self.to_vec(&self.fold(&formula, &others, shape, fold, [false; 2])?)?[0]);
+            let [least, most]: [Result<f64>; 2] = [Fold::Min, Fold::Max].map(end);
+            value = Some(least?).filter(|&least| most == Ok(least));
+        }
+        Ok(value.filter(|&value| suits(value)))
     }
 
     /// The inputs broadcast to `shape`.
@@ -181,7 +201,7 @@ impl Site {
         let mut tiles = self
             .workspace
             .at_desks(inputs.iter().flat_map(Matrix::blobs), |desk| {
-                let mut bench = Bench::new(desk);
+                let mut bench = Bench::new(desk, &self.is_stopped);
                 let station = bench.station();
                 let compute = |cell: &Cell| {
                     let mut draft = bench.draft(cell.region, cell.leader().is_some_and(runs_down))?;
@@ -234,7 +254,7 @@ impl Site {
         }
         let (dense, sparse) = self.sort_cells(formula, inputs, domain, |_| true)?;
         let partials = self.workspace.at_desks(inputs.iter().flat_map(Matrix::blobs), |desk| {
-            let mut bench = Bench::new(desk);
+            let mut bench = Bench::new(desk, &self.is_stopped);
             let mut cells = self.share_of(&dense, bench.station()).peekable();
             let Some(_) = cells.peek() else { return Ok(None) };
             let mut totals = bench.draft(Region::whole(shape), false)?;

@@ -7,7 +7,7 @@ use firesteel_core::{Error, Fold, Formula, Result};
 
 use crate::cluster::{Cluster, Limits};
 use crate::expr::Expr;
-use crate::graph::{Graph, Kind};
+use crate::graph::Graph;
 use crate::job::{Job, Task};
 use crate::layout;
 use crate::matrix::Matrix;
@@ -19,12 +19,15 @@ use crate::step::{Step, View};
 /// A larger random matrix is generated again at each use, unless it is cached.
 const STORED_RANDOM_ENTRIES: usize = 1 << 26;
 
+/// In terms on the CPU. From here a step can be interrupted, at the cost of starting a thread.
+const LONG_STEP: usize = 1 << 27;
+
 #[derive(Clone, Copy)]
 pub struct Evaluator<'a> {
     pub site: &'a Site,
     pub cluster: Option<&'a dyn Cluster>,
     pub optimises: bool,
-    /// Asked before each step. Its error ends the evaluation.
+    /// Asked before each step, and during a long one. Its error ends the evaluation.
     pub may_go_on: &'a dyn Fn() -> Result<()>,
 }
 
@@ -32,7 +35,7 @@ pub struct Evaluator<'a> {
 pub struct Room<'a>(pub f64, pub &'a str);
 
 impl Room<'_> {
-    fn require(&self, shape: Shape, bytes: f64) -> Result<()> {
+    pub(crate) fn require(&self, shape: Shape, bytes: f64) -> Result<()> {
         if bytes <= self.0 { Ok(()) } else { Err(spread::too_large_to_collect(shape, bytes, self.0, self.1)) }
     }
 }
@@ -48,7 +51,11 @@ impl Machine for Evaluator<'_> {
                 "a matrix is held by a cluster that this evaluation does not have".into(),
             ));
         }
-        self.site.run(step, inputs, domain)
+        let inner = if matches!(step, Step::Product(_)) { inputs[0].shape[1] } else { 1 };
+        if area(domain).saturating_mul(inner) < LONG_STEP << if self.site.is_gpu() { 8 } else { 0 } {
+            return self.site.run(step, inputs, domain);
+        }
+        self.site.watched(self.may_go_on, |site| site.run(step, inputs, domain))
     }
 
     fn there(&self, tasks: &[Task], shape: Shape, _: f64, collects: bool) -> Result<Matrix> {
@@ -101,11 +108,7 @@ impl Evaluator<'_> {
         let instructions = graph.instructions();
         let last_uses: HashMap<_, _> =
             instructions.iter().flat_map(|own| own.inputs.iter().map(|&input| (input, own.result))).collect();
-        let mut values: Vec<_> = graph
-            .vertices
-            .iter()
-            .map(|own| if let Kind::Given(matrix) = &own.kind { Some(matrix.clone()) } else { None })
-            .collect();
+        let mut values = graph.given();
         let keep = |at: usize, value: &Matrix| {
             graph.vertices[at].keepers.iter().for_each(|keeper| keeper.settle(value.clone()))
         };
@@ -155,11 +158,13 @@ impl Evaluator<'_> {
     /// All of its value in this process, to be read with its zeros. One that is too large is refused at once.
     pub fn collect_dense(&self, expr: &Expr, room: Room<'_>) -> Result<Matrix> {
         room.require(expr.shape(), 8.0 * expr.shape()[0] as f64 * expr.shape()[1] as f64)?;
+        self.foresee_collect(expr, None)?;
         spread::collect(self, &self.value(expr)?)
     }
 
     /// The same, to be read without them.
     pub fn collect_sparse(&self, expr: &Expr, room: Room<'_>) -> Result<Matrix> {
+        self.foresee_collect(expr, Some(&room))?;
         let value = self.value(expr)?;
         room.require(value.shape, 12.0 * value.entries() + 8.0 * value.shape[0] as f64)?;
         spread::collect(self, &value)

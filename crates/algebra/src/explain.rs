@@ -7,7 +7,7 @@ use std::sync::{Arc, mpsc};
 use firesteel_core::Result;
 
 use crate::cluster::{Dataset, Holding, Limits};
-use crate::evaluator::Evaluator;
+use crate::evaluator::{Evaluator, Room};
 use crate::expr::{Expr, Op};
 use crate::graph::{Graph, Kind};
 use crate::job::Task;
@@ -114,6 +114,34 @@ fn line(at: usize, what: &str, operands: impl Iterator<Item = usize>, shape: Sha
 }
 
 impl Evaluator<'_> {
+    fn rehearsal(&self) -> Rehearsal<'_> {
+        Rehearsal { limits: self.limits(), traffic: RefCell::default(), datasets: u64::MAX.into() }
+    }
+
+    fn planned(&self, expr: &Expr) -> Graph {
+        let graph = Graph::of(&[expr], self.optimises);
+        if self.optimises { graph.with_cheapest_chains() } else { graph }
+    }
+
+    /// Refuses before any work what will be too large to collect. Only the size of a dense result is known so early.
+    pub(crate) fn foresee_collect(&self, expr: &Expr, as_sparse: Option<&Room<'_>>) -> Result<()> {
+        let entries = expr.shape()[0] as f64 * expr.shape()[1] as f64;
+        let is_near =
+            self.limits().is_some_and(|limits| 8.0 * entries > limits.collect_bytes) || as_sparse.is_some();
+        let Some(graph) = is_near.then(|| self.planned(expr)) else { return Ok(()) };
+        if graph.vertices.iter().any(|vertex| vertex.density < 1.0 && vertex.shape != [1, 1]) {
+            return Ok(());
+        }
+        as_sparse.map_or(Ok(()), |room| room.require(expr.shape(), 12.0 * entries))?;
+        let (rehearsal, mut values) = (self.rehearsal(), graph.given());
+        for instruction in graph.instructions() {
+            let inputs: Vec<_> = instruction.inputs.iter().flat_map(|&input| values[input].clone()).collect();
+            values[instruction.result] =
+                Some(spread::run(&rehearsal, &instruction.step, &inputs, instruction.domain, 1.0)?);
+        }
+        values[graph.roots[0]].iter().try_for_each(|value| spread::collect(&rehearsal, value).map(drop))
+    }
+
     pub fn explain(&self, expr: &Expr) -> Result<String> {
         let mut lines = vec!["Logical plan".to_owned()];
         for (at, vertex) in Graph::of(&[expr], false).vertices.iter().enumerate() {
@@ -125,10 +153,7 @@ impl Evaluator<'_> {
         }
 
         lines.push(format!("Physical plan, on {}", self.site.workspace.placement.device));
-        let graph = Graph::of(&[expr], self.optimises);
-        let graph = if self.optimises { graph.with_cheapest_chains() } else { graph };
-        let rehearsal =
-            Rehearsal { limits: self.limits(), traffic: RefCell::default(), datasets: u64::MAX.into() };
+        let (graph, rehearsal) = (self.planned(expr), self.rehearsal());
         let (mut values, mut total, mut uploads) =
             (HashMap::<usize, (usize, Matrix)>::new(), Traffic::default(), HashMap::new());
         for (at, vertex) in graph.vertices.iter().enumerate() {

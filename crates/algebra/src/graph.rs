@@ -111,6 +111,14 @@ impl Graph {
         graph
     }
 
+    /// By vertex, the values that need no step.
+    pub fn given(&self) -> Vec<Option<Matrix>> {
+        self.vertices
+            .iter()
+            .map(|own| if let Kind::Given(matrix) = &own.kind { Some(matrix.clone()) } else { None })
+            .collect()
+    }
+
     pub fn empty(is_optimised: bool) -> Self {
         Self { is_optimised, ..Self::default() }
     }

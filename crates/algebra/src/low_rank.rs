@@ -119,7 +119,9 @@ impl Evaluator<'_> {
         let dot = |x: &Expr, y: &Expr| x.binary(Binary::Multiply, y)?.fold(Fold::Sum, None);
         let squares = self.numbers(&dot(&a, &a)?)?[0];
         if !squares.is_finite() {
-            return Err(Error::BadInput("a matrix with NaN or infinity cannot be decomposed".into()));
+            return Err(Error::BadInput(
+                "dals cannot take NaN or infinity, or entries too large to square".into(),
+            ));
         }
         // Directions that are only rounding are left out, so a rank above the matrix's own has a solution too.
         let inverse = |gramian: &Expr| {

@@ -11,10 +11,7 @@ use crate::interval::is_finite;
 use crate::matrix::Matrix;
 use crate::region::{Region, flipped};
 use crate::site::{Site, require_room};
-use crate::tile::{Source, Tile};
-
-/// A product of sparse factors stays sparse if it has fewer terms than this for each entry.
-const SPARSE_RESULT: f64 = 0.1;
+use crate::tile::{DENSE_FROM, Source, Tile};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Pairing {
@@ -88,7 +85,7 @@ impl Site {
     fn sparse_by_sparse(&self, left: &Matrix, right: &Matrix, is_symmetric: bool) -> Result<Matrix> {
         let shape = [left.shape[0], right.shape[1]];
         let terms_each = left.density() * right.density() * left.shape[1] as f64;
-        if terms_each >= SPARSE_RESULT || left.tiles.is_empty() || right.tiles.is_empty() {
+        if terms_each >= DENSE_FROM || left.tiles.is_empty() || right.tiles.is_empty() {
             return self.tiled(left, right, [true, true], is_symmetric);
         }
         let (left, right) = (self.to_csr(left)?, self.to_csr(right)?);
@@ -185,7 +182,7 @@ impl Site {
             larger.blobs().next().map_or(0, |blob| blob.station() % stations)
         };
         let shares = self.workspace.at_desks(left.blobs().chain(right.blobs()), |desk| {
-            let (mut bench, mut tiles) = (Bench::new(desk), Vec::new());
+            let (mut bench, mut tiles) = (Bench::new(desk, &self.is_stopped), Vec::new());
             let station = bench.station();
             for (index, (&[row, col], terms)) in sums.iter().enumerate() {
                 let is_own = |term: &&[&Matrix; 2]| {

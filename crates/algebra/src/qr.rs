@@ -106,9 +106,11 @@ impl Evaluator<'_> {
         }
         let a = self.computed(a)?;
         let Rounds { x, inverse, upper } = self.rounds(&a.slice([0..rows, 0..side])?, NEARLY_ORTHOGONAL)?;
-        let top = self.numbers(&x.slice([0..side, 0..side])?.times(&inverse)?)?;
-        let signs = self.given([1, side], &householder_signs(top))?;
-        let q = self.computed(&x.times(&inverse.binary(Binary::Multiply, &signs)?)?)?;
+        let q = self.computed(&x.times(&inverse)?)?;
+        let tails = q.slice([side..rows, 0..side])?.unary(Unary::Abs)?.fold(Fold::Sum, Some(0))?;
+        let signs = householder_signs(self.numbers(&q.slice([0..side, 0..side])?)?, &self.numbers(&tails)?);
+        let signs = self.given([1, side], &signs)?;
+        let q = self.computed(&q.binary(Binary::Multiply, &signs)?)?;
         // Adding 0 turns each −0 below the diagonal into 0.
         let upper = upper.binary(Binary::Multiply, &signs.t()?)?.binary(Binary::Add, &Expr::number(0.0))?;
         let r = Expr::stack(1, &[&upper, &q.t()?.times(&a.slice([0..rows, side..cols])?)?])?;

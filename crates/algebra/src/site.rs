@@ -1,6 +1,10 @@
 //! This process's engine, as the place where steps run.
 
-use firesteel_core::{Error, Result};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use firesteel_core::{Error, Result, catch_panic};
 use firesteel_engine::{BackendKind, Workspace};
 
 use crate::region::{Shape, in_words};
@@ -13,9 +17,10 @@ const CUDA_TILE_ENTRIES: usize = 1 << 26;
 pub const MOST_BYTES: f64 = (256u64 << 30) as f64;
 
 pub struct Site {
-    pub workspace: Workspace,
+    pub workspace: Arc<Workspace>,
     /// The most that a tile stores.
     pub tile_entries: usize,
+    pub(crate) is_stopped: AtomicBool,
 }
 
 impl Site {
@@ -23,7 +28,30 @@ impl Site {
         let most =
             if workspace.placement.backend == BackendKind::Cuda { CUDA_TILE_ENTRIES } else { TILE_ENTRIES };
         // Room for the operands of the largest formula, the result, and the copies that a desk keeps.
-        Self { tile_entries: (workspace.budget() / 8 / 32).clamp(64, most), workspace }
+        Self {
+            tile_entries: (workspace.budget() / 8 / 32).clamp(64, most),
+            workspace: Arc::new(workspace),
+            is_stopped: false.into(),
+        }
+    }
+
+    /// Runs `work` on another thread, and stops it at its next cell once `may_go_on` fails on this one.
+    pub(crate) fn watched<T: Send>(
+        &self,
+        may_go_on: &dyn Fn() -> Result<()>,
+        work: impl FnOnce(&Self) -> Result<T> + Send,
+    ) -> Result<T> {
+        let own = &Self { workspace: self.workspace.clone(), is_stopped: false.into(), ..*self };
+        let (done, outcome) = mpsc::channel();
+        std::thread::scope(|scope| {
+            scope.spawn(move || done.send(catch_panic(|| work(own))).ok());
+            loop {
+                if let Ok(outcome) = outcome.recv_timeout(Duration::from_millis(50)) {
+                    return outcome;
+                }
+                may_go_on().inspect_err(|_| own.is_stopped.store(true, Relaxed))?;
+            }
+        })
     }
 
     pub fn is_gpu(&self) -> bool {

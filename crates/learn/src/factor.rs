@@ -146,16 +146,18 @@ impl Whitener {
     }
 }
 
-/// The signs that LAPACK's Householder QR gives to the columns of a Q whose first rows are `top`. They come out of an
-/// LU of Q − diag(signs) in which no pivot cancels (Ballard et al., 2014).
-pub fn householder_signs(mut top: Vec<f64>) -> Vec<f64> {
+/// The signs that LAPACK's Householder QR gives to the columns of a Q whose first rows are `top`, and whose other
+/// rows' sizes sum to `tails`. They come out of an LU of Q − diag(signs) in which no pivot cancels (Ballard et al., 2014).
+pub fn householder_signs(mut top: Vec<f64>, tails: &[f64]) -> Vec<f64> {
     let side = top.len().isqrt();
     let sign_at = |at: usize| {
         let (done, rest) = top.split_at_mut((at + 1) * side);
         let pivot_row = &done[at * side..];
         let pivot = pivot_row[at];
         // LAPACK does not reflect a column that has nothing below the diagonal.
-        if pivot.abs() > 1.0 - 1e-14 {
+        if rest.iter().skip(at).step_by(side).chain([&tails[at]]).all(|below| below.abs() < 1e-14)
+            && pivot.abs() > 0.5
+        {
             return pivot.signum();
         }
         let sign = if pivot < -1e-13 { 1.0 } else { -1.0 };

@@ -11,16 +11,14 @@ from firesteel.linalg import _inputs, _outputs
 from firesteel.linalg._node import Local, Node, apply
 
 _BLOCK_ENTRIES = 1 << 22
-_DENSE_FROM = 1 / 3
 
 
-def map_blocks(node: Node, function: Callable[..., Any], cols: int, with_rows: bool) -> Node:
+def map_blocks(node: Node, function: Callable[..., Any], cols: int, is_sparse: bool, with_rows: bool) -> Node:
     rows, width = node.shape
     if rows == 0:
         return apply("constant", numbers=[0.0], integers=[0, cols])
-    density = _outputs.density(node)
-    is_sparse = density <= _DENSE_FROM
-    height = int(min(rows, max(1, _BLOCK_ENTRIES / max(width * (density if is_sparse else 1), cols, 1))))
+    density = _outputs.density(node) if is_sparse else 1
+    height = int(min(rows, max(1, _BLOCK_ENTRIES / max(width * density, cols, 1))))
 
     # Workers need not have firesteel, so what they run is defined in here, and pickled whole.
     def checked(block: Any, first: int) -> Any:
@@ -31,6 +29,8 @@ def map_blocks(node: Node, function: Callable[..., Any], cols: int, with_rows: b
                 f"The function gave the shape {np.shape(result)} where {(len(own), cols)} was due. "
                 "It must keep the rows, and cols= must name another width."
             )
+        if np.iscomplexobj(result):
+            raise TypeError("A matrix holds real numbers, and the function gave complex ones.")
         return result
 
     def on_worker(entry: Any) -> Any:

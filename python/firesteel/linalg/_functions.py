@@ -58,6 +58,10 @@ def diag(x: Any) -> Matrix:
     return Matrix(apply("diag", own._node), 2) if own.ndim == 1 else own.diagonal()
 
 
+def trace(x: Any) -> Matrix:
+    return matrix(x).trace()
+
+
 def _stack(name: str, axis: int, parts: list[Matrix], ndim: int) -> Matrix:
     for part in parts:
         if part._node.shape[1 - axis] != parts[0]._node.shape[1 - axis] or (

@@ -45,7 +45,9 @@ def _along(node: Node, axis: int, key: Any) -> tuple[Node, bool]:
             return _sliced(node, axis, span.start if span else 0, len(span)), True
         return _taken(node, axis, np.arange(span.start, span.stop, span.step)), True
     picks = np.asarray(key)
-    if picks.dtype == bool and picks.shape == (length,):
+    # A test on a lazy matrix gives 0.0 and 1.0.
+    is_mask = picks.dtype == bool or (picks.dtype.kind == "f" and np.isin(picks, (0, 1)).all())
+    if is_mask and picks.shape == (length,):
         picks = np.flatnonzero(picks)
     if picks.ndim > 1 or (picks.size and picks.dtype.kind not in "iu"):
         raise IndexError(

@@ -29,6 +29,10 @@ def node_of(source: Any, column: str | None = None, index: str | None = None) ->
         return _spark.of_distributed(source, column, index), 2
     if _is_a(source, "scipy.sparse", "_spbase", "spmatrix"):
         return _of_sparse(source), source.ndim
+    if _is_a(source, "pyspark.", "SparseMatrix"):
+        shape = (source.numRows, source.numCols)[:: 1 if source.isTransposed else -1]
+        stored = _of_rows(shape, source.colPtrs, source.rowIndices, source.values)
+        return (stored if source.isTransposed else _node.apply("transpose", stored)), 2
     if _is_a(source, "pyspark.", "Matrix", "Vector"):
         source = source.toArray()
     if np.ma.is_masked(source):
@@ -59,5 +63,9 @@ def _of_sparse(source: Any) -> Node:
         source = source.tocoo(copy=True)
         source.sum_duplicates()
     csr = _as_doubles(source, "sparse matrix").tocsr()
-    arrays = csr.indptr.astype(np.uint64), csr.indices[: csr.nnz].astype(np.uint32)
-    return Local(_process.site().sparse(csr.shape, *arrays, np.ascontiguousarray(csr.data[: csr.nnz])))
+    return _of_rows(csr.shape, csr.indptr, csr.indices[: csr.nnz], csr.data[: csr.nnz])
+
+
+def _of_rows(shape: tuple[int, ...], offsets: Any, indices: Any, values: Any) -> Node:
+    arrays = offsets.astype(np.uint64), indices.astype(np.uint32), np.ascontiguousarray(values)
+    return Local(_process.site().sparse(shape, *arrays))

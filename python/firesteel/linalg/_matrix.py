@@ -111,6 +111,8 @@ class Matrix:
     def __or__(self, other: Any) -> Matrix:
         return elementwise("maximum", self != 0, matrix(other) != 0)
 
+    __rand__, __ror__ = __and__, __or__
+
     def __invert__(self) -> Matrix:
         return elementwise("equal", self, 0)
 
@@ -174,6 +176,8 @@ class Matrix:
         self, ord: float | str | None = None, axis: int | None = None, *, keepdims: bool = False
     ) -> Matrix:
         """As `numpy.linalg.norm`. Of a whole matrix: 'fro', ±1 and ±inf."""
+        if isinstance(axis, tuple):
+            raise ValueError(f"norm takes one axis, or None for the whole matrix, not {axis}")
         is_whole = self.ndim == 2 and axis is None
         if ord is None or ord == ("fro" if is_whole else 2):
             return elementwise("sqrt", (self * self).sum(axis, keepdims=keepdims))
@@ -200,14 +204,21 @@ class Matrix:
         return self._node
 
     def map_blocks(
-        self, function: Callable[..., Any], cols: int | None = None, *, with_rows: bool = False
+        self,
+        function: Callable[..., Any],
+        cols: int | None = None,
+        *,
+        sparse: bool = False,
+        with_rows: bool = False,
     ) -> Matrix:
-        """Calls `function` now on each block of whole rows, as a NumPy array or a SciPy sparse one.
+        """Calls `function` now on each block of whole rows, as an array, or if `sparse` a `csr_array`.
 
         It returns as many rows, with `cols` columns. `with_rows` also passes the `range` of their numbers.
         """
         width = self.cols if cols is None else operator.index(cols)
-        return Matrix(_blocks.map_blocks(self._two_dimensions("map_blocks"), function, width, with_rows), 2)
+        return Matrix(
+            _blocks.map_blocks(self._two_dimensions("map_blocks"), function, width, sparse, with_rows), 2
+        )
 
     def cache(self) -> Matrix:
         """Computes it now, and keeps the value where it was computed for as long as this object lives."""
@@ -253,6 +264,18 @@ class Matrix:
             self._as_rows(), operator.index(rows_per_block), operator.index(cols_per_block)
         )
 
+    def __array_function__(self, function: Any, _: Any, arguments: Any, named: Any) -> Any:
+        """NumPy's own functions get the values."""
+
+        def plain(own: Any) -> Any:
+            if type(own) in (list, tuple):
+                return type(own)(map(plain, own))
+            return own.to_numpy() if isinstance(own, Matrix) else own
+
+        if function in (np.shape, np.ndim):
+            return getattr(self, function.__name__)
+        return function(*plain(arguments), **{name: plain(own) for name, own in named.items()})
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
             raise ValueError("A matrix cannot become an array without a copy.")
@@ -268,8 +291,26 @@ class Matrix:
     def __float__(self) -> float:
         return self.item()
 
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __round__(self, digits: int | None = None) -> float:
+        return round(self.item(), digits)
+
+    def __format__(self, form: str) -> str:
+        return format(self.item(), form) if form else str(self)
+
+    def __str__(self) -> str:
+        return str(self.item()) if self.ndim == 0 else repr(self)
+
     def __bool__(self) -> bool:
         return bool(self.item())
+
+    def __copy__(self) -> Matrix:
+        return self
+
+    def __deepcopy__(self, _: object) -> Matrix:
+        return self
 
     def __reduce__(self) -> Any:
         raise TypeError("A lazy matrix cannot be pickled: use to_numpy(), to_scipy() or to_dataframe().")

@@ -16,6 +16,7 @@ import org.apache.spark.sql.types._
 
 import firesteel.engine.NativeAlgebra
 import firesteel.spark.Obstacle.BadInput
+import firesteel.spark.cluster.Wire
 import firesteel.spark.seam.Private
 
 /** Spark's distributed matrices, read into the engines. */
@@ -30,7 +31,7 @@ private[firesteel] object Imports {
     case own: RowMatrix => rows(evaluation, own.rows, stated(classOf[RowMatrix], own)).matrix
     case own: IndexedRowMatrix =>
       val numbered = own.rows.map(row => (row.index, row.vector))
-      indexed(evaluation, numbered.keys, numbered, stated(classOf[IndexedRowMatrix], own))
+      indexed(evaluation, numbered.keys, numbered, stated(classOf[IndexedRowMatrix], own), mayHaveGaps = true)
     case own: BlockMatrix => blocks(evaluation, own).matrix
     case other => throw BadInput(s"a ${other.getClass.getSimpleName} must first become a BlockMatrix or an IndexedRowMatrix")
   }
@@ -53,7 +54,7 @@ private[firesteel] object Imports {
       if (!Seq(ByteType, ShortType, IntegerType, LongType).contains(kind)) throw BadInput(s"the index $name must hold integers, not ${kind.simpleString}")
       val numbers = named(name).cast(LongType)
       val all = frame.select(vectors, numbers).rdd.map(row => (row.getLong(1), vectorOf(row)))
-      indexed(evaluation, frame.select(numbers).rdd.map(row => if (row.isNullAt(0)) -1L else row.getLong(0)), all, Seq(0, 0))
+      indexed(evaluation, frame.select(numbers).rdd.map(row => if (row.isNullAt(0)) -1L else row.getLong(0)), all, Seq(0, 0), mayHaveGaps = false)
     }
   }
 
@@ -85,16 +86,26 @@ private[firesteel] object Imports {
   def rows(evaluation: Evaluation, rdd: RDD[Vector], stated: Seq[Long]): Imported =
     load(evaluation, rdd, isStacked = true)((site, own) => readRows(site, RowBatches.numbered(own)))(shapeOfRows(stated, mayBeTaller = false))
 
+  /** The indices of one partition. */
+  private final case class Run(least: Long, most: Long, count: Long, rises: Boolean) {
+    def and(next: Long): Run = Run(least.min(next), most.max(next), count + 1, rises && next > most)
+  }
+
   /** Partitions that already are rising runs stay as they are. */
-  private def indexed(evaluation: Evaluation, numbers: RDD[Long], rdd: RDD[(Long, Vector)], stated: Seq[Long]): Handle = {
-    val runs = numbers.mapPartitions { own =>
-      own.nextOption().iterator.map { first =>
-        own.foldLeft((first, first, true)) { case ((least, most, rises), next) => (least.min(next), most.max(next), rises && next > most) }
-      }
-    }.collect().sortBy(_._1)
-    if (runs.exists { case (least, most, _) => least < 0 || most >= MostRows }) throw BadInput("an index is null, negative, or 2⁴⁸ or more")
-    val isInOrder = runs.forall(_._3) && runs.zip(runs.drop(1)).forall { case (a, b) => a._2 < b._1 }
-    val ordered = if (isInOrder) rdd else rdd.repartitionAndSortWithinPartitions(new Ranges(runs.head._1, runs.map(_._2).max, rdd.getNumPartitions))
+  private def indexed(evaluation: Evaluation, numbers: RDD[Long], rdd: RDD[(Long, Vector)], stated: Seq[Long], mayHaveGaps: Boolean): Handle = {
+    val runs = numbers
+      .mapPartitions(own => own.nextOption().iterator.map(first => Wire.pack(own.foldLeft(Run(first, first, 1, true))(_ and _))))
+      .collect().map(Wire.unpack[Run]).sortBy(_.least)
+    val (count, most) = (runs.map(_.count).sum, runs.map(_.most).maxOption.getOrElse(-1L))
+    if (runs.exists(_.least < 0)) throw BadInput("an index is null or negative")
+    if (most >= count && !mayHaveGaps)
+      throw BadInput(
+        s"the index must number the $count rows from 0 to ${count - 1}, but reaches $most. Number them with row_number() - 1, " +
+          "or use an IndexedRowMatrix if the gaps are rows of zeros"
+      )
+    if (most >= MostRows) throw BadInput(s"the index $most is not under 2⁴⁸")
+    val isInOrder = runs.forall(_.rises) && runs.zip(runs.drop(1)).forall { case (a, b) => a.most < b.least }
+    val ordered = if (isInOrder) rdd else rdd.repartitionAndSortWithinPartitions(new Ranges(runs.head.least, most, rdd.getNumPartitions))
     load(evaluation, ordered, isStacked = false)(readRows)(shapeOfRows(stated, mayBeTaller = true)).matrix
   }
 
