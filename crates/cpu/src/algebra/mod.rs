@@ -1,9 +1,12 @@
 //! The algebra's work on tiles in host memory.
 #![allow(unsafe_code)]
 
+mod panels;
 mod products;
+mod sparse;
 mod strips;
 mod sweeps;
+mod vectors;
 
 use std::ops::Range;
 
@@ -33,7 +36,7 @@ impl Cores {
         if count == 1 || self.threads == 1 {
             return Ok((0..count).map(share).collect());
         }
-        on_threads(self.threads, || Ok((0..count).into_par_iter().map(share).collect()))
+        on_threads(self.threads, || Ok((0..count).into_par_iter().with_max_len(1).map(share).collect()))
     }
 
     fn each_row(&self, rows: usize, each: usize, work: impl Fn(usize) + Sync) -> Result<()> {
@@ -47,6 +50,7 @@ impl Cores {
     }
 }
 
+#[inline(always)]
 fn entry(tile: &Dense, row: usize, col: usize) -> *mut f64 {
     tile.part([row, col], [1, 1]).address as *mut f64
 }
@@ -66,7 +70,7 @@ impl Calculator for Cores {
                 Work::SparseByDense { left, right } => self.sparse_by_dense(left, right, to),
                 Work::SparseBySparse { left, right } => self.sparse_by_sparse(left, right, to),
                 Work::Scatter(from) => self.each_row(from.shape[0], from.row_entries, |row| {
-                    products::entries(&from, row).for_each(|(col, x)| *entry(&to, row, col) = x)
+                    sparse::entries(&from, row).for_each(|(col, x)| *entry(&to, row, col) = x)
                 }),
                 Work::Random { random, origin } => self.each_row(to.shape[0], 8 * to.shape[1], |row| {
                     for col in 0..to.shape[1] {

@@ -1,40 +1,17 @@
-//! Products of tiles: faer's for dense ones, and a row at a time for sparse ones.
+//! Shares a product of dense tiles among the threads.
 
-use std::convert::identity;
-use std::slice::{from_raw_parts, from_raw_parts_mut};
+use std::slice::from_raw_parts_mut;
 
-use faer::linalg::matmul::matmul;
-use faer::linalg::matmul::triangular::{self, BlockStructure};
-use faer::{Accum, MatMut, MatRef, Par};
-use firesteel_core::{Dense, Result, Sparse, add_to, on_threads, zeroed};
+use faer::MatRef;
+use firesteel_core::{Dense, Result, add_to, zeroed};
 
+use super::panels::Block;
 use super::{Cores, entry};
 
-/// Fewer multiplications than this do not pay for threads.
-const THREADED: usize = 1 << 20;
 /// Up to this many entries, a result is summed over shares of the inner index.
 const SMALL_RESULT: usize = 1 << 14;
-
-/// # Safety
-/// The tile is readable, and has this row.
-#[inline(always)]
-pub unsafe fn entries(tile: &Sparse, row: usize) -> impl Iterator<Item = (usize, f64)> {
-    // SAFETY: offsets were checked as the tile was made.
-    let (mut indices, mut values) = unsafe {
-        let [start, end] = *(tile.offsets as *const u64).add(row).cast::<[usize; 2]>();
-        (
-            from_raw_parts((tile.indices as *const u32).add(start), end - start),
-            from_raw_parts((tile.values as *const f64).add(start), end - start),
-        )
-    };
-    let first = tile.first_col;
-    if tile.is_cut {
-        let [start, end] =
-            [first, first + tile.shape[1]].map(|col| indices.partition_point(|&at| (at as usize) < col));
-        (indices, values) = (&indices[start..end], &values[start..end]);
-    }
-    indices.iter().zip(values).map(move |(&col, &x)| (col as usize - first, x))
-}
+/// Of a thread's block, from the one that copies least.
+const SIDES: [usize; 4] = [960, 480, 240, 96];
 
 /// # Safety
 /// The tile is readable.
@@ -46,32 +23,19 @@ unsafe fn view<'a>(tile: Dense) -> MatRef<'a, f64> {
     }
 }
 
-/// A symmetric product fills the lower triangle alone.
-fn product(to: &mut [f64], [left, right]: [MatRef<'_, f64>; 2], is_symmetric: bool, accum: Accum, par: Par) {
-    // As Cᵀ = Bᵀ·Aᵀ, since faer prefers a result that runs down its columns.
-    let to = MatMut::from_column_major_slice_mut(to, right.ncols(), left.nrows());
-    let (first, second, whole) = (right.transpose(), left.transpose(), BlockStructure::Rectangular);
-    if is_symmetric {
-        triangular::matmul(to, BlockStructure::TriangularUpper, accum, first, whole, second, whole, 1.0, par);
-    } else {
-        matmul(to, accum, first, second, 1.0, par);
-    }
-}
-
 fn mirror_lower(square: &mut [f64], side: usize) {
-    const BAND: usize = 16;
-    for first in (0..side).step_by(BAND) {
+    for first in (0..side).step_by(16) {
         for row in first..side {
-            for col in first..row.min(first + BAND) {
+            for col in first..row.min(first + 16) {
                 square[col * side + row] = square[row * side + col];
             }
         }
     }
 }
 
-/// # Safety
-/// For all of these, as for `Calculator::start`.
 impl Cores {
+    /// # Safety
+    /// As for `Calculator::start`.
     pub(super) unsafe fn multiply(
         &self,
         left: Dense,
@@ -81,64 +45,67 @@ impl Cores {
         adds: bool,
     ) -> Result<()> {
         let (area, inner) = (to.shape[0] * to.shape[1], left.shape[1]);
-        // SAFETY: the caller vouches for the tiles, and `to` is packed.
-        let (left, right, result) =
-            unsafe { (view(left), view(right), from_raw_parts_mut(entry(&to, 0, 0), area)) };
-        let accum = if adds { Accum::Add } else { Accum::Replace };
-        if self.threads == 1 || area * inner < THREADED {
-            product(result, [left, right], is_symmetric, accum, Par::Seq);
-        } else if area <= SMALL_RESULT && inner >= 4096 {
+        // SAFETY: `to` is packed, and no block is at work while this is used.
+        let result = || unsafe { from_raw_parts_mut(entry(&to, 0, 0), area) };
+        if to.shape.contains(&1) {
+            let (matrix, vector) =
+                if to.shape[1] == 1 { (left, right) } else { (right.transposed(), left.transposed()) };
+            // SAFETY: the caller vouches for the tiles.
+            let (matrix, vector) = unsafe { (view(matrix), view(vector)) };
+            return self.by_vector(matrix, &Vec::from_iter(vector.col(0).iter().copied()), result(), adds);
+        }
+        let reach =
+            |[top, left]: [usize; 2]| if is_symmetric { top as isize - left as isize } else { isize::MAX };
+        if area <= SMALL_RESULT && inner >= 4096 {
             let partials = self.each_share(inner, area, (inner / 1024).min(32), |range| {
-                let factors = [left.get(.., range.clone()), right.get(range, ..)];
-                zeroed(area).map(|mut sums| {
-                    product(&mut sums, factors, is_symmetric, Accum::Replace, Par::Seq);
-                    sums
-                })
+                let mut sums: Vec<f64> = zeroed(area)?;
+                let (left, right) = (
+                    left.part([0, range.start], [to.shape[0], range.len()]),
+                    right.part([range.start, 0], [range.len(), to.shape[1]]),
+                );
+                let to = Dense::packed(sums.as_mut_ptr().expose_provenance() as u64, to.shape);
+                self.arch
+                    .dispatch(Block { left, right, to, adds: false, reach: reach([0, 0]) })
+                    .map(|()| sums)
             })?;
             if !adds {
-                result.fill(0.0);
+                result().fill(0.0);
             }
-            partials.into_iter().try_for_each(|sums| sums.map(|sums| add_to(result, &sums)))?;
+            partials.into_iter().try_for_each(|sums| sums.map(|sums| add_to(result(), &sums)))?;
         } else {
-            on_threads(self.threads, || {
-                product(result, [left, right], is_symmetric, accum, Par::rayon(self.threads));
-                Ok(())
-            })?;
+            // The blocks change no bit, since each entry is summed in the same order.
+            let origins = |side: usize| {
+                let all = (0..to.shape[0])
+                    .step_by(side)
+                    .flat_map(|top| (0..to.shape[1]).step_by(side).map(move |left| [top, left]));
+                (side, Vec::from_iter(all.filter(|&origin| reach(origin) >= 0)))
+            };
+            let enough =
+                SIDES.into_iter().map(origins).find(|(_, origins)| origins.len() >= 6 * (self.threads - 1));
+            let (side, origins) = enough.unwrap_or_else(|| origins(SIDES[3]));
+            let block = |&origin: &[usize; 2]| {
+                let shape = [0, 1].map(|axis| side.min(to.shape[axis] - origin[axis]));
+                let (left, right) = (
+                    left.part([origin[0], 0], [shape[0], inner]),
+                    right.part([0, origin[1]], [inner, shape[1]]),
+                );
+                self.arch.dispatch(Block {
+                    left,
+                    right,
+                    to: to.part(origin, shape),
+                    adds,
+                    reach: reach(origin),
+                })
+            };
+            let shares =
+                self.each_share(origins.len(), area * inner / 16 / origins.len(), 1024, |range| {
+                    origins[range].iter().try_for_each(block)
+                })?;
+            shares.into_iter().collect::<Result<()>>()?;
         }
         if is_symmetric {
-            mirror_lower(result, to.shape[0]);
+            mirror_lower(result(), to.shape[0]);
         }
         Ok(())
-    }
-
-    pub(super) unsafe fn sparse_by_dense(&self, left: Sparse, right: Dense, to: Dense) -> Result<()> {
-        let width = to.shape[1];
-        // SAFETY: rows of `right` and `to` are contiguous, and one thread has each row of `to`.
-        let row = identity(
-            #[inline(always)]
-            |row| unsafe {
-                let sums = from_raw_parts_mut(entry(&to, row, 0), width);
-                if let [sum] = sums {
-                    *sum += entries(&left, row).map(|(inner, x)| x * *entry(&right, inner, 0)).sum::<f64>();
-                    return;
-                }
-                for (inner, x) in entries(&left, row) {
-                    for (sum, y) in sums.iter_mut().zip(from_raw_parts(entry(&right, inner, 0), width)) {
-                        *sum += x * y;
-                    }
-                }
-            },
-        );
-        self.each_row(to.shape[0], left.row_entries * width, row)
-    }
-
-    pub(super) unsafe fn sparse_by_sparse(&self, left: Sparse, right: Sparse, to: Dense) -> Result<()> {
-        // SAFETY: one thread has each row of `to`.
-        self.each_row(to.shape[0], left.row_entries * right.row_entries, |row| unsafe {
-            let sums = entry(&to, row, 0);
-            for (inner, x) in entries(&left, row) {
-                entries(&right, inner).for_each(|(col, y)| *sums.add(col) += x * y);
-            }
-        })
     }
 }
