@@ -40,6 +40,7 @@ def test_broadcast_or_shuffle_by_size(spark):
     assert last_record(spark)["rounds"] == 0
 
 
+@pytest.mark.conformance
 def test_a_long_loop_keeps_a_short_lineage_and_few_datasets(spark):
     x, before = la.ones(40, 3).distribute(), spark.sparkContext._jsc.getPersistentRDDs().size()
     for _ in range(55):

@@ -102,8 +102,23 @@ impl Site {
             let totals = &mut totals[own.origin[0] + own.origin[1]..][..own.area()];
             let mut omitted = vec![cell.region.area() / own.area(); own.area()];
             if !Self::stores_nothing(cell) {
-                let stored = match self.on_shared_pattern(formula, cell)? {
-                    Some(matrix) => self.to_csr(&matrix)?,
+                let shared = self.on_shared_pattern(formula, cell)?;
+                let stored = match shared.as_ref().map(|matrix| (matrix, &matrix.tiles[0].source)) {
+                    Some((_, Source::Sparse(own))) if shape == [1, 1] => {
+                        let (values, pitch) = (own.values.clone(), own.pattern.entries);
+                        let row = Matrix::of([1, pitch], Source::Dense { values, pitch });
+                        // One entry stands for them all.
+                        omitted[0] -= pitch - 1;
+                        let total = self.to_vec(&self.fold(
+                            &Formula::copy(),
+                            &[row],
+                            [1, pitch],
+                            fold,
+                            [false; 2],
+                        )?)?;
+                        Csr::of_singles(1, [(0, total[0])])
+                    }
+                    Some((matrix, _)) => self.to_csr(matrix)?,
                     None => self.on_union(formula, cell)?,
                 };
                 for ([row, col], value) in stored.entries() {

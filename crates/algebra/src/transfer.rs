@@ -15,6 +15,8 @@ use crate::tile::{Compressed, DENSE_FROM, Pattern, Source, Tile, Values};
 /// Entries that are read at a time, where they cannot go straight to their place.
 const BAND: usize = 1 << 18;
 
+const SMALL_TILE_BYTES: f64 = 256e3;
+
 /// Stores matrices that make way together, and deals their tiles out to the devices.
 pub struct Intake<'a> {
     site: &'a Site,
@@ -253,7 +255,7 @@ impl Site {
 
     /// Joins many small sparse tiles, each of which would cost a launch and a row of offsets.
     pub fn coalesced(&self, matrix: &Matrix) -> Result<Matrix> {
-        let is_small = |tile: &Tile| tile.is_sparse() && tile.bytes() < self.tile_entries as f64;
+        let is_small = |tile: &Tile| tile.is_sparse() && tile.bytes() < SMALL_TILE_BYTES;
         if matrix.tiles.len() < 2 || !matrix.tiles.iter().all(is_small) {
             return Ok(matrix.clone());
         }

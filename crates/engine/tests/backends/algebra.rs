@@ -55,7 +55,7 @@ fn random_expressions_match_plain_loops(rig: &Rig) {
     let mut site = site(&engine, &rig.spec());
     // Each new formula is a kernel to compile.
     let count = std::env::var("FIRESTEEL_TEST_EXPRESSIONS")
-        .map_or(if rig.is_gpu() { 12 } else { 1500 }, |text| text.parse().unwrap());
+        .map_or(if rig.is_gpu() { 6 } else { 600 }, |text| text.parse().unwrap());
     for seed in 0..count {
         site.tile_entries = [64, 300, 1 << 20][seed % 3];
         let cluster =

@@ -70,7 +70,9 @@ impl Tiles {
 
         // A thread that folds along its row is given at least 4 entries of it.
         let each = if fold.is_some() && keeps[1] { 1 } else { 4 };
-        let widest = if fold.is_some() && keeps[1] { 32 } else { THREADS };
+        // With rows enough for all groups, a narrow share of each spares most of the steps that combine threads.
+        let has_many_rows = keeps[0] && rows * 32 >= kernel.resident_groups * THREADS;
+        let widest = if fold.is_some() && (keeps[1] || has_many_rows) { 32 } else { THREADS };
         let lanes = cols.div_ceil(each).next_power_of_two().min(widest);
         let wanted = [rows.div_ceil(THREADS / lanes), cols.div_ceil(each * lanes)];
         let (first, groups) = (usize::from(fold.is_some() && keeps[1]), kernel.resident_groups);

@@ -121,25 +121,32 @@ final class LazyMatrix private[linalg] (private[linalg] val handle: Handle) exte
   def qr(): Qr = run("qr")() match { case factors => Qr(factors.head, factors(1)) }
 
   private def sketched(action: String, k: Int, oversample: Int, powerIterations: Int, seed: Long): Svd =
-    run(action)(k.toLong, oversample.toLong, powerIterations.toLong, seed) match { case all => Svd(all.head, all(1), all(2)) }
+    run(action)(k.toLong, oversample.toLong, powerIterations.toLong, seed) match {
+      case all => Svd(all.head, all(1), all(2))
+    }
 
   def dssvd(k: Int): Svd = dssvd(k, 15, 2, 0)
-  def dssvd(k: Int, oversample: Int, powerIterations: Int, seed: Long): Svd = sketched("dssvd", k, oversample, powerIterations, seed)
+  def dssvd(k: Int, oversample: Int, powerIterations: Int, seed: Long): Svd =
+    sketched("dssvd", k, oversample, powerIterations, seed)
 
   /** `dssvd` of this less its column means. Sparse input stays sparse. */
   def dspca(k: Int): Svd = dspca(k, 15, 2, 0)
-  def dspca(k: Int, oversample: Int, powerIterations: Int, seed: Long): Svd = sketched("dspca", k, oversample, powerIterations, seed)
+  def dspca(k: Int, oversample: Int, powerIterations: Int, seed: Long): Svd =
+    sketched("dspca", k, oversample, powerIterations, seed)
 
   def dals(k: Int, regularization: Double): Als = dals(k, regularization, 10, 1e-4, 0)
   def dals(k: Int, regularization: Double, maxIterations: Int, tolerance: Double, seed: Long): Als =
-    run("dals", regularization, tolerance)(k.toLong, maxIterations.toLong, seed) match { case all => Als(all.head, all(1), all(2).toLocal.toArray) }
+    run("dals", regularization, tolerance)(k.toLong, maxIterations.toLong, seed) match {
+      case all => Als(all.head, all(1), all(2).toLocal.toArray)
+    }
 
   /** Calls `function` now, in tasks, on each block of whole rows. It returns as many rows, with `newCols` columns. */
   def mapBlocks(newCols: Int, function: BlockFunction): LazyMatrix = {
     val bands = Evaluation.reported("export") { evaluation =>
       Using.resource(evaluation.value(handle)) { own =>
         val fitting = RowBatches.Entries / (own.entries / rows).max(newCols.toDouble).max(1)
-        new Exports(evaluation, own).bandMatrix(fitting.min(rows.toDouble / evaluation.sc.defaultParallelism).ceil.toInt, own.isSparse)
+        new Exports(evaluation, own)
+          .bandMatrix(fitting.min(rows.toDouble / evaluation.sc.defaultParallelism).ceil.toInt, own.isSparse)
       }
     }
     val height = bands.rowsPerBlock
@@ -167,15 +174,21 @@ final class LazyMatrix private[linalg] (private[linalg] val handle: Handle) exte
   def explain: String = Evaluation.reported("explain")(_.explain(handle))
 
   private def exporting[T](body: Exports => T): T =
-    Evaluation.reported("export")(evaluation => Using.resource(evaluation.value(handle))(own => body(new Exports(evaluation, own))))
+    Evaluation.reported("export")(evaluation =>
+      Using.resource(evaluation.value(handle))(own => body(new Exports(evaluation, own)))
+    )
 
   def toLocal: Matrix = Evaluation.reported("collect")(_.local(handle))
   def toLocalSparse: Matrix = Evaluation.reported("collect")(_.local(handle, isSparse = true))
   def toRowMatrix: RowMatrix = exporting(_.rowMatrix())
   def toIndexedRowMatrix: IndexedRowMatrix = exporting(_.indexedRowMatrix)
   def toBlockMatrix: BlockMatrix = toBlockMatrix(1024, 1024)
-  def toBlockMatrix(rowsPerBlock: Int, colsPerBlock: Int): BlockMatrix = exporting(_.blockMatrix(rowsPerBlock, colsPerBlock))
-  def toDataFrame(column: String, index: String): DataFrame = exporting(_.frame(SparkSession.active, column, index))
+  def toBlockMatrix(rowsPerBlock: Int, colsPerBlock: Int): BlockMatrix = exporting(
+    _.blockMatrix(rowsPerBlock, colsPerBlock)
+  )
+  def toDataFrame(column: String, index: String): DataFrame = exporting(
+    _.frame(SparkSession.active, column, index)
+  )
 
   def toDouble: Double = {
     require(rows == 1 && cols == 1, s"Only a single entry is a number, not the shape ($rows, $cols).")
@@ -192,21 +205,29 @@ object LazyMatrix {
   private def operation(name: String, operands: LazyMatrix*)(integers: Long*): LazyMatrix =
     new LazyMatrix(Handle.of(name, operands.map(_.handle): _*)(integers: _*))
 
-  private def imported(read: Evaluation => Handle): LazyMatrix = new LazyMatrix(Evaluation.reported("matrix")(read))
+  private def imported(read: Evaluation => Handle): LazyMatrix = new LazyMatrix(
+    Evaluation.reported("matrix")(read)
+  )
 
   /** Reads a RowMatrix, an IndexedRowMatrix or a BlockMatrix now. */
   def of(source: DistributedMatrix): LazyMatrix = imported(Imports.of(_, source))
   def of(source: Matrix): LazyMatrix = imported(_.site.block(0, 0, source))
-  def of(source: org.apache.spark.ml.linalg.Matrix): LazyMatrix = of(org.apache.spark.mllib.linalg.Matrices.fromML(source))
+  def of(source: org.apache.spark.ml.linalg.Matrix): LazyMatrix = of(
+    org.apache.spark.mllib.linalg.Matrices.fromML(source)
+  )
 
   /** Rows are numbered in the frame's order, or by the column `index`. */
   def of(frame: Dataset[_], column: String): LazyMatrix = imported(Imports.frame(_, frame, column, None))
-  def of(frame: Dataset[_], column: String, index: String): LazyMatrix = imported(Imports.frame(_, frame, column, Some(index)))
+  def of(frame: Dataset[_], column: String, index: String): LazyMatrix = imported(
+    Imports.frame(_, frame, column, Some(index))
+  )
 
   /** It broadcasts to any shape. */
   def number(value: Double): LazyMatrix = new LazyMatrix(Handle.number(value))
 
-  def full(rows: Long, cols: Long, value: Double): LazyMatrix = new LazyMatrix(Handle.withNumbers("constant", Nil, Seq(value), Seq(rows, cols)))
+  def full(rows: Long, cols: Long, value: Double): LazyMatrix = new LazyMatrix(
+    Handle.withNumbers("constant", Nil, Seq(value), Seq(rows, cols))
+  )
   def eye(side: Long): LazyMatrix = diag(full(1, side, 1))
 
   /** Uniform on [0, 1), and standard normal. An entry depends only on the seed and its place. */
@@ -216,7 +237,8 @@ object LazyMatrix {
   /** The sparse diagonal matrix of a row or a column. */
   def diag(vector: LazyMatrix): LazyMatrix = operation("diag", vector)()
 
-  def where(test: LazyMatrix, ifSo: LazyMatrix, otherwise: LazyMatrix): LazyMatrix = operation("where", test, ifSo, otherwise)()
+  def where(test: LazyMatrix, ifSo: LazyMatrix, otherwise: LazyMatrix): LazyMatrix =
+    operation("where", test, ifSo, otherwise)()
 
   @varargs def vstack(parts: LazyMatrix*): LazyMatrix = operation("stack", parts: _*)(0)
   @varargs def hstack(parts: LazyMatrix*): LazyMatrix = operation("stack", parts: _*)(1)

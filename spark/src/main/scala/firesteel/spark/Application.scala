@@ -28,11 +28,15 @@ final class Application(val sc: SparkContext) {
     settings
   }
 
-  def confOf(session: SparkSession): Option[Map[String, String]] = Option.when(session.sparkContext eq sc)(session.conf.getAll)
+  def confOf(session: SparkSession): Option[Map[String, String]] =
+    Option.when(session.sparkContext eq sc)(session.conf.getAll)
 
   /** That of the thread's session, or else the context's. */
   def threadConf: Map[String, String] =
-    SparkSession.getActiveSession.orElse(SparkSession.getDefaultSession).flatMap(confOf).getOrElse(sc.getConf.getAll.toMap)
+    SparkSession.getActiveSession
+      .orElse(SparkSession.getDefaultSession)
+      .flatMap(confOf)
+      .getOrElse(sc.getConf.getAll.toMap)
 
   def warnOnce(message: String): Unit = if (warned.add(message)) Log.warn(message)
 }

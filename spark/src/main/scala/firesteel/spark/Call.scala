@@ -62,7 +62,9 @@ object Call {
   val Stock: String = "spark"
 
   /** Runs `body` as a call of the report, whether or not it fails. */
-  def reported[T](operation: String, application: Application, conf: Map[String, String])(body: Call => T): T = {
+  def reported[T](operation: String, application: Application, conf: Map[String, String])(
+      body: Call => T
+  ): T = {
     val call = new Call(operation, application, application.settings(conf))
     application.report.begin(call)
     try call.time("other")(body(call))

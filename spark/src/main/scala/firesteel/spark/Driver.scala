@@ -29,7 +29,8 @@ object Driver {
 
   private[spark] def answer(application: Application, message: Any): Any = {
     val (question, attachment) = message.asInstanceOf[(Array[Byte], AnyRef)]
-    def resources(executor: String) = (Internals.cores(application.sc, executor), application.executors.sharersOf(executor))
+    def resources(executor: String) =
+      (Internals.cores(application.sc, executor), application.executors.sharersOf(executor))
     Internals.deserialize[Question](question) match {
       case Register(seat) =>
         application.executors.register(seat, attachment)

@@ -81,7 +81,9 @@ object Seams {
     ofRowMatrix("multiply", matrix)("mllib.linalg.distributed.RowMatrix", RowProduct),
     ofRowMatrix("tallSkinnyQR", "Z")("mllib.linalg.QRDecomposition", TallSkinnyQr),
     seam(blocks, "multiply", blocks, "I")(blocks, "BlockMatrix.multiply", BlockProduct),
-    Seam(Spark + blocks, "transpose", Nil, Spark + blocks, neighbours("mllib.linalg.distributed"))(BlockProduct.transpose),
+    Seam(Spark + blocks, "transpose", Nil, Spark + blocks, neighbours("mllib.linalg.distributed"))(
+      BlockProduct.transpose
+    ),
     seam("mllib.clustering.KMeans", "runWithWeight", rdd, "Z", "scala.Option")(
       "mllib.clustering.KMeansModel",
       "KMeans.run",

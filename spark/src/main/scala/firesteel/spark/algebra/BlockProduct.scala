@@ -1,5 +1,7 @@
 package firesteel.spark.algebra
 
+import java.lang.ref.Reference
+
 import scala.collection.immutable.BitSet
 import scala.collection.mutable
 import scala.util.Using
@@ -25,29 +27,51 @@ object BlockProduct extends Adapter {
 
   override def run(invocation: Invocation, call: Call): AnyRef = {
     val (left, right) = (invocation.self[BlockMatrix], invocation.argument[BlockMatrix](0))
-    if (left.numCols() != right.numRows() || left.colsPerBlock != right.rowsPerBlock || invocation.argument[Int](1) < 1)
+    if (
+      left.numCols() != right.numRows() || left.colsPerBlock != right.rowsPerBlock || invocation
+        .argument[Int](1) < 1
+    )
       throw BadInput("the matrices or their blocks do not match")
     Evaluation.using(call) { evaluation =>
       Using.Manager { use =>
         val (origins, known) = (call.application.origins, mutable.Map.empty[BlockMatrix, Operand])
-        def operand(own: BlockMatrix): Operand = known.get(own).orElse(Option(origins.products.get(own))).getOrElse {
-          known(own) = Option(origins.transposes.get(own)).map(operand).fold(read(evaluation, own, use)) { source =>
-            source.copy(matrix = use(Handle.of("transpose", source.matrix)()), keys = source.keys.map(_.swap))
+        def operand(own: BlockMatrix): Operand =
+          known.get(own).orElse(Option(origins.products.get(own))).getOrElse {
+            known(own) =
+              Option(origins.transposes.get(own)).map(operand).fold(read(evaluation, own, use)) { source =>
+                source
+                  .copy(matrix = use(Handle.of("transpose", source.matrix)()), keys = source.keys.map(_.swap))
+              }
+            known(own)
           }
-          known(own)
-        }
         val (a, b) = (operand(left), operand(right))
         // As (Bᵀ·Aᵀ)ᵀ, whose memory runs down the columns like that of Spark's blocks.
         def flipped(own: Handle) = use(Handle.of("transpose", own)())
-        val product = evaluation.value(flipped(use(Handle.of("product", flipped(b.matrix), flipped(a.matrix))())))
-        if ((a.skipsZeros || b.skipsZeros) && !Seq(a, b).forall(own => isFinite(evaluation, own.matrix, use))) {
+        val product =
+          evaluation.value(flipped(use(Handle.of("product", flipped(b.matrix), flipped(a.matrix))())))
+        if (
+          (a.skipsZeros || b.skipsZeros) && !Seq(a, b).forall(own => isFinite(evaluation, own.matrix, use))
+        ) {
           product.close()
-          throw Declined("Spark's product of sparse or missing blocks treats NaN and infinity in a way of its own")
+          throw Declined(
+            "Spark's product of sparse or missing blocks treats NaN and infinity in a way of its own"
+          )
         }
         val keys = meetings(a.keys, b.keys)
         val partitions = left.blocks.getNumPartitions.max(right.blocks.getNumPartitions)
-        val result = new Exports(evaluation, product).blocks(left.rowsPerBlock, right.colsPerBlock, keys, partitions, isSparse = false)
-        origins.products.put(result, Operand(product, keys, keys.size < result.numRowBlocks.toLong * result.numColBlocks))
+        val result = new Exports(evaluation, product).blocks(
+          left.rowsPerBlock,
+          right.colsPerBlock,
+          keys,
+          partitions,
+          isSparse = false
+        )
+        product.closeWith(result)
+        origins.products.put(
+          result,
+          Operand(product, keys, keys.size < result.numRowBlocks.toLong * result.numColBlocks)
+        )
+        Reference.reachabilityFence(invocation)
         result
       }.get
     }
@@ -55,8 +79,13 @@ object BlockProduct extends Adapter {
 
   private def read(evaluation: Evaluation, source: BlockMatrix, use: Using.Manager): Operand = {
     val imported = Imports.blocks(evaluation, source)
-    val (matrix, regions, height, width) = (use(imported.matrix), imported.regions.flatten, source.rowsPerBlock.toLong, source.colsPerBlock.toLong)
-    if (regions.exists(own => own.rows != height.min(matrix.rows - own.top) || own.cols != width.min(matrix.cols - own.left)))
+    val (matrix, regions, height, width) =
+      (use(imported.matrix), imported.regions.flatten, source.rowsPerBlock.toLong, source.colsPerBlock.toLong)
+    if (
+      regions.exists(own =>
+        own.rows != height.min(matrix.rows - own.top) || own.cols != width.min(matrix.cols - own.left)
+      )
+    )
       throw BadInput("a block is smaller than its place")
     val keys = regions.map(own => ((own.top / height).toInt, (own.left / width).toInt))
     Operand(matrix, keys, imported.hasSparse || keys.size < source.numRowBlocks.toLong * source.numColBlocks)

@@ -22,11 +22,24 @@ private[firesteel] final class Evaluation private (val call: Call, optimises: Bo
   val spec: Site.Spec = Site.Spec(settings, Internals.localCores(sc))
 
   /** A cluster's driver has only small matrices, and neither a GPU nor folders to spill to. */
-  val site: Site = (if (sc.isLocal) spec else Site.Spec(settings.copy(backend = Settings.Cpu, hostBudget = Long.MaxValue), Some(call.driverCores))).open()
+  val site: Site = (if (sc.isLocal) spec
+                    else
+                      Site.Spec(
+                        settings.copy(backend = Settings.Cpu, hostBudget = Long.MaxValue),
+                        Some(call.driverCores)
+                      )).open()
 
-  def run(action: String, matrix: Handle, numbers: Seq[Double] = Nil, integers: Seq[Long] = Nil): Seq[Handle] =
+  def run(
+      action: String,
+      matrix: Handle,
+      numbers: Seq[Double] = Nil,
+      integers: Seq[Long] = Nil
+  ): Seq[Handle] =
     call.time("passes") {
-      matrix.use(NativeAlgebra.evaluate(site.id, this, optimises, action, _, numbers.toArray, integers.toArray)).toSeq.map(new Handle(_))
+      matrix
+        .use(NativeAlgebra.evaluate(site.id, this, optimises, action, _, numbers.toArray, integers.toArray))
+        .toSeq
+        .map(new Handle(_))
     }
 
   def value(matrix: Handle): Handle = run("value", matrix).head
@@ -35,7 +48,9 @@ private[firesteel] final class Evaluation private (val call: Call, optimises: Bo
     run(if (isSparse) "collect sparse" else "collect dense", matrix, Seq(mostBytes)).head
 
   def local(matrix: Handle, isSparse: Boolean = false): org.apache.spark.mllib.linalg.Matrix =
-    Using.resource(collect(matrix, isSparse, (8.0 * Int.MaxValue).min(Runtime.getRuntime.maxMemory.toDouble))) { own =>
+    Using.resource(
+      collect(matrix, isSparse, (8.0 * Int.MaxValue).min(Runtime.getRuntime.maxMemory.toDouble))
+    ) { own =>
       site.read(own, own.whole, isSparse)
     }
 
@@ -43,7 +58,8 @@ private[firesteel] final class Evaluation private (val call: Call, optimises: Bo
 
   /** A cluster's dataset whose partitions have these regions, and the matrix that keeps it cached. */
   private[algebra] def arrange(matrix: Handle, partitions: Seq[Seq[Region]]): (RDD[Piece], Handle) = {
-    val arranged = run("arrange", matrix, Nil, (partitions.size.toLong +: Region.numbered(partitions)).toSeq).head
+    val arranged =
+      run("arrange", matrix, Nil, (partitions.size.toLong +: Region.numbered(partitions)).toSeq).head
     (latest.get, arranged)
   }
 
@@ -51,7 +67,9 @@ private[firesteel] final class Evaluation private (val call: Call, optimises: Bo
     if (sc.isLocal) Array.empty else call.application.executors.locations.padTo(1, "").toArray
 
   override def limits(): Array[Double] = {
-    val collected = Some(Internals.conf(sc).getSizeAsBytes("spark.driver.maxResultSize", "1g").toDouble).filter(_ > 0).getOrElse(Double.MaxValue)
+    val collected = Some(Internals.conf(sc).getSizeAsBytes("spark.driver.maxResultSize", "1g").toDouble)
+      .filter(_ > 0)
+      .getOrElse(Double.MaxValue)
     Array(settings.pieceBytes.toDouble, settings.broadcastBytes.toDouble.min(collected / 2), collected)
   }
 
@@ -61,20 +79,33 @@ private[firesteel] final class Evaluation private (val call: Call, optimises: Bo
   }
 
   /** Runs a job on the pieces, and throws the first obstacle that one met. */
-  private[algebra] def summaries[T](rdd: RDD[Piece])(also: Evaluation.Also[T]): Seq[(Piece.Summary, Piece.Contents, T)] = {
+  private[algebra] def summaries[T](
+      rdd: RDD[Piece]
+  )(also: Evaluation.Also[T]): Seq[(Piece.Summary, Piece.Contents, T)] = {
     call.rounds += 1
     val answers =
-      try rdd.map(piece => Wire.pack((piece.summary, also(piece)))).collect().toSeq.map(Wire.unpack[(Piece.Summary, T)])
-      catch { case failure: SparkException if failure.getCause.isInstanceOf[Obstacle] => throw failure.getCause }
+      try
+        rdd
+          .map(piece => Wire.pack((piece.summary, also(piece))))
+          .collect()
+          .toSeq
+          .map(Wire.unpack[(Piece.Summary, T)])
+      catch {
+        case failure: SparkException if failure.getCause.isInstanceOf[Obstacle] => throw failure.getCause
+      }
     usages ++= answers.map { case (summary, _) => summary.executor -> summary.usage }
     answers.map { case (summary, more) => (summary, summary.contents.toTry.get, more) }
   }
 
   /** Learns where an executor will compute, for work that runs after the call. */
-  private[algebra] def probe(): Unit = summaries(sc.parallelize(Seq(0), 1).map(Evaluation.empty(spec)))(Evaluation.nothing): Unit
+  private[algebra] def probe(): Unit =
+    summaries(sc.parallelize(Seq(0), 1).map(Evaluation.empty(spec)))(Evaluation.nothing): Unit
 
   /** Caches the pieces, unless one fails. */
-  private[algebra] def cached(rdd: RDD[Piece], parents: Seq[Long]): (Long, Seq[(Piece.Summary, Piece.Contents)]) = {
+  private[algebra] def cached(
+      rdd: RDD[Piece],
+      parents: Seq[Long]
+  ): (Long, Seq[(Piece.Summary, Piece.Contents)]) = {
     val id = datasets.add(rdd, parents)
     try (id, summaries(rdd)(Evaluation.nothing).map { case (summary, contents, _) => (summary, contents) })
     catch {
@@ -88,7 +119,9 @@ private[firesteel] final class Evaluation private (val call: Call, optimises: Bo
     val (rdd, parents) = StepRdd(sc, datasets, spec, tasks, broadcasts)
     val (id, pieces) = cached(rdd, parents)
     latest = Some(rdd)
-    (id.toString +: pieces.flatMap { case (summary, _) => Seq(summary.executor, summary.entries.round.toString) }).toArray
+    (id.toString +: pieces.flatMap { case (summary, _) =>
+      Seq(summary.executor, summary.entries.round.toString)
+    }).toArray
   }
 
   override def collect(tasks: String, broadcasts: Array[Array[Byte]]): Array[Array[Byte]] = {
@@ -119,10 +152,13 @@ private[firesteel] object Evaluation {
 
   private val nothing: Also[Unit] = _ => ()
 
-  private def empty(spec: Site.Spec): Int => Piece = _ => Piece.make(spec)(site => (site.union(Nil), Piece.Contents(Nil)))
+  private def empty(spec: Site.Spec): Int => Piece = _ =>
+    Piece.make(spec)(site => (site.union(Nil), Piece.Contents(Nil)))
 
   private def parcels(spec: Site.Spec): Also[(Seq[Array[Byte]], Site.Usage)] = piece =>
-    spec.using(site => Using.resources(piece, piece.in(site))((_, matrix) => (site.pack(matrix).toVector, site.close())))
+    spec.using(site =>
+      Using.resources(piece, piece.in(site))((_, matrix) => (site.pack(matrix).toVector, site.close()))
+    )
 
   /** The engine's failures leave as obstacles. */
   def using[T](call: Call, optimises: Boolean = true)(body: Evaluation => T): T = {
@@ -141,9 +177,12 @@ private[firesteel] object Evaluation {
       if (call.settings.backend == Settings.Off) call.settings = call.settings.copy(backend = Settings.Cpu)
       try using(call, optimises)(body)
       catch {
-        case obstacle @ (_: Obstacle.BadInput | _: Obstacle.Declined | _: Obstacle.GpuFailed) => throw new IllegalArgumentException(obstacle.getMessage)
+        case obstacle @ (_: Obstacle.BadInput | _: Obstacle.Declined | _: Obstacle.GpuFailed) =>
+          throw new IllegalArgumentException(obstacle.getMessage)
         case obstacle: Obstacle => throw new UnsupportedOperationException(obstacle.reason)
-      } finally if (call.deservesWarning) application.warnOnce(s"The algebra runs on ${call.device.mkString}: ${call.reason.mkString}")
+      } finally
+        if (call.deservesWarning)
+          application.warnOnce(s"The algebra runs on ${call.device.mkString}: ${call.reason.mkString}")
     }
   }
 }

@@ -14,6 +14,9 @@ private[firesteel] final class Handle(val id: Long) extends AutoCloseable {
     try body(id)
     finally Reference.reachabilityFence(this)
 
+  /** For a handle that only a weak map holds, which would keep it until the map is next used. */
+  def closeWith(owner: AnyRef): Unit = Handle.cleaner.register(owner, Handle.releaser(id)): Unit
+
   def share(): Handle = new Handle(use(NativeAlgebra.share))
 
   def entries: Double = use(NativeAlgebra.entries)
@@ -35,7 +38,8 @@ private[firesteel] object Handle {
     finally Reference.reachabilityFence(handles)
 
   /** An expression, which computes nothing yet. */
-  def of(name: String, operands: Handle*)(integers: Long*): Handle = withNumbers(name, operands, Nil, integers)
+  def of(name: String, operands: Handle*)(integers: Long*): Handle =
+    withNumbers(name, operands, Nil, integers)
 
   def withNumbers(name: String, operands: Seq[Handle], numbers: Seq[Double], integers: Seq[Long]): Handle = {
     NativeLibrary.load()
@@ -54,5 +58,7 @@ private[firesteel] object Region {
 
   /** Each after the number of its partition. */
   def numbered(partitions: Seq[Seq[Region]]): Array[Long] =
-    partitions.iterator.zipWithIndex.flatMap { case (regions, at) => regions.flatMap(at.toLong +: _.fields) }.toArray
+    partitions.iterator.zipWithIndex.flatMap { case (regions, at) =>
+      regions.flatMap(at.toLong +: _.fields)
+    }.toArray
 }

@@ -33,7 +33,10 @@ private[firesteel] object Imports {
       val numbered = own.rows.map(row => (row.index, row.vector))
       indexed(evaluation, numbered.keys, numbered, stated(classOf[IndexedRowMatrix], own), mayHaveGaps = true)
     case own: BlockMatrix => blocks(evaluation, own).matrix
-    case other => throw BadInput(s"a ${other.getClass.getSimpleName} must first become a BlockMatrix or an IndexedRowMatrix")
+    case other =>
+      throw BadInput(
+        s"a ${other.getClass.getSimpleName} must first become a BlockMatrix or an IndexedRowMatrix"
+      )
   }
 
   /** The shape that the constructor was told, with 0 for what it was not. */
@@ -43,18 +46,29 @@ private[firesteel] object Imports {
   }
 
   def frame(evaluation: Evaluation, frame: Dataset[_], column: String, index: Option[String]): Handle = {
-    def named(name: String) = if (frame.columns.contains(name)) col(s"`${name.replace("`", "``")}`") else col(name)
+    def named(name: String) =
+      if (frame.columns.contains(name)) col(s"`${name.replace("`", "``")}`") else col(name)
     val vectors = frame.select(named(column)).schema.head.dataType match {
       case own if own == SQLDataTypes.VectorType || own.isInstanceOf[VectorUDT] => named(column)
       case ArrayType(_: NumericType, _) => named(column).cast(ArrayType(DoubleType))
-      case other => throw BadInput(s"the column $column must hold vectors or arrays of numbers, not ${other.simpleString}")
+      case other =>
+        throw BadInput(
+          s"the column $column must hold vectors or arrays of numbers, not ${other.simpleString}"
+        )
     }
     index.fold(rows(evaluation, frame.select(vectors).rdd.map(vectorOf), Seq(0, 0)).matrix) { name =>
       val kind = frame.select(named(name)).schema.head.dataType
-      if (!Seq(ByteType, ShortType, IntegerType, LongType).contains(kind)) throw BadInput(s"the index $name must hold integers, not ${kind.simpleString}")
+      if (!Seq(ByteType, ShortType, IntegerType, LongType).contains(kind))
+        throw BadInput(s"the index $name must hold integers, not ${kind.simpleString}")
       val numbers = named(name).cast(LongType)
       val all = frame.select(vectors, numbers).rdd.map(row => (row.getLong(1), vectorOf(row)))
-      indexed(evaluation, frame.select(numbers).rdd.map(row => if (row.isNullAt(0)) -1L else row.getLong(0)), all, Seq(0, 0), mayHaveGaps = false)
+      indexed(
+        evaluation,
+        frame.select(numbers).rdd.map(row => if (row.isNullAt(0)) -1L else row.getLong(0)),
+        all,
+        Seq(0, 0),
+        mayHaveGaps = false
+      )
     }
   }
 
@@ -62,14 +76,16 @@ private[firesteel] object Imports {
   private def vectorOf(row: Row): Vector = row.get(0) match {
     case own: MlVector => Vectors.fromML(own)
     case own: Vector => own
-    case own: scala.collection.Seq[_] if own.forall(_ != null) => Vectors.dense(own.iterator.map(_.asInstanceOf[Double]).toArray)
+    case own: scala.collection.Seq[_] if own.forall(_ != null) =>
+      Vectors.dense(own.iterator.map(_.asInstanceOf[Double]).toArray)
     case _ => null
   }
 
   private def readRows(site: Site, rows: Iterator[(Long, Vector)]): (Handle, Piece.Contents) = {
     val batches = new RowBatches(site, rows)
     val (regions, parts) = batches.toVector.unzip
-    val band = regions.headOption.map(first => first.copy(rows = regions.last.top + regions.last.rows - first.top))
+    val band =
+      regions.headOption.map(first => first.copy(rows = regions.last.top + regions.last.rows - first.top))
     (site.union(parts), Piece.Contents(band.toSeq, batches.checksum, batches.hasSparse))
   }
 
@@ -84,7 +100,9 @@ private[firesteel] object Imports {
 
   /** Rows are numbered in the RDD's order. */
   def rows(evaluation: Evaluation, rdd: RDD[Vector], stated: Seq[Long]): Imported =
-    load(evaluation, rdd, isStacked = true)((site, own) => readRows(site, RowBatches.numbered(own)))(shapeOfRows(stated, mayBeTaller = false))
+    load(evaluation, rdd, isStacked = true)((site, own) => readRows(site, RowBatches.numbered(own)))(
+      shapeOfRows(stated, mayBeTaller = false)
+    )
 
   /** The indices of one partition. */
   private final case class Run(least: Long, most: Long, count: Long, rises: Boolean) {
@@ -92,10 +110,20 @@ private[firesteel] object Imports {
   }
 
   /** Partitions that already are rising runs stay as they are. */
-  private def indexed(evaluation: Evaluation, numbers: RDD[Long], rdd: RDD[(Long, Vector)], stated: Seq[Long], mayHaveGaps: Boolean): Handle = {
+  private def indexed(
+      evaluation: Evaluation,
+      numbers: RDD[Long],
+      rdd: RDD[(Long, Vector)],
+      stated: Seq[Long],
+      mayHaveGaps: Boolean
+  ): Handle = {
     val runs = numbers
-      .mapPartitions(own => own.nextOption().iterator.map(first => Wire.pack(own.foldLeft(Run(first, first, 1, true))(_ and _))))
-      .collect().map(Wire.unpack[Run]).sortBy(_.least)
+      .mapPartitions(own =>
+        own.nextOption().iterator.map(first => Wire.pack(own.foldLeft(Run(first, first, 1, true))(_ and _)))
+      )
+      .collect()
+      .map(Wire.unpack[Run])
+      .sortBy(_.least)
     val (count, most) = (runs.map(_.count).sum, runs.map(_.most).maxOption.getOrElse(-1L))
     if (runs.exists(_.least < 0)) throw BadInput("an index is null or negative")
     if (most >= count && !mayHaveGaps)
@@ -105,24 +133,37 @@ private[firesteel] object Imports {
       )
     if (most >= MostRows) throw BadInput(s"the index $most is not under 2⁴⁸")
     val isInOrder = runs.forall(_.rises) && runs.zip(runs.drop(1)).forall { case (a, b) => a.most < b.least }
-    val ordered = if (isInOrder) rdd else rdd.repartitionAndSortWithinPartitions(new Ranges(runs.head.least, most, rdd.getNumPartitions))
+    val ordered =
+      if (isInOrder) rdd
+      else rdd.repartitionAndSortWithinPartitions(new Ranges(runs.head.least, most, rdd.getNumPartitions))
     load(evaluation, ordered, isStacked = false)(readRows)(shapeOfRows(stated, mayBeTaller = true)).matrix
   }
 
   private final class Ranges(least: Long, most: Long, val numPartitions: Int) extends Partitioner {
-    override def getPartition(key: Any): Int = ((key.asInstanceOf[Long] - least) / ((most - least) / numPartitions + 1)).toInt
+    override def getPartition(key: Any): Int =
+      ((key.asInstanceOf[Long] - least) / ((most - least) / numPartitions + 1)).toInt
   }
 
   /** A block may be smaller than its place, but not larger, and no place has two. */
   def blocks(evaluation: Evaluation, source: BlockMatrix): Imported = {
-    val (height, width, shape) = (source.rowsPerBlock.toLong, source.colsPerBlock.toLong, Seq(source.numRows(), source.numCols()))
+    val (height, width, shape) =
+      (source.rowsPerBlock.toLong, source.colsPerBlock.toLong, Seq(source.numRows(), source.numCols()))
     load(evaluation, source.blocks, isStacked = false) { (site, blocks) =>
-      val (parts, regions, forms) = blocks.map { case ((row, col), block) =>
-        val region = Region(row * height, col * width, block.numRows.toLong, block.numCols.toLong)
-        if (row < 0 || col < 0 || region.rows > height.min(shape.head - region.top) || region.cols > width.min(shape(1) - region.left))
-          throw BadInput(s"the block ($row, $col) of shape (${region.rows}, ${region.cols}) does not fit a matrix of shape (${shape.mkString(", ")}) in blocks of ($height, $width)")
-        (site.block(region.top, region.left, block), region, block.isInstanceOf[SparseMatrix])
-      }.toVector.unzip3
+      val (parts, regions, forms) = blocks
+        .map { case ((row, col), block) =>
+          val region = Region(row * height, col * width, block.numRows.toLong, block.numCols.toLong)
+          if (
+            row < 0 || col < 0 || region.rows > height.min(shape.head - region.top) || region.cols > width
+              .min(shape(1) - region.left)
+          )
+            throw BadInput(
+              s"the block ($row, $col) of shape (${region.rows}, ${region.cols}) does not fit a matrix of shape (${shape
+                  .mkString(", ")}) in blocks of ($height, $width)"
+            )
+          (site.block(region.top, region.left, block), region, block.isInstanceOf[SparseMatrix])
+        }
+        .toVector
+        .unzip3
       (site.union(parts), Piece.Contents(regions, hasSparse = forms.contains(true)))
     } { regions =>
       for (((top, left), _) <- regions.groupBy(own => (own.top, own.left)).find(_._2.size > 1))
@@ -143,25 +184,41 @@ private[firesteel] object Imports {
   )(shapeOf: Seq[Region] => Seq[Long]): Imported = evaluation.call.time("ingest") {
     val pieces = new ImportRdd(rdd, evaluation.spec, read)
     def finish(contents: Seq[Piece.Contents])(matrix: (Seq[Long], Seq[Long]) => Handle) = {
-      val firstRows = contents.scanLeft(0L)((top, own) => if (isStacked) top + own.regions.map(_.rows).sum else 0L).init
-      val regions = contents.zip(firstRows).map { case (own, top) => own.regions.map(region => region.copy(top = region.top + top)) }
+      val firstRows =
+        contents.scanLeft(0L)((top, own) => if (isStacked) top + own.regions.map(_.rows).sum else 0L).init
+      val regions = contents.zip(firstRows).map { case (own, top) =>
+        own.regions.map(region => region.copy(top = region.top + top))
+      }
       evaluation.call.rowsRead += regions.flatten.filter(_.left == 0).map(_.rows).sum
       Imported(matrix(firstRows, shapeOf(regions.flatten)), regions, contents.exists(_.hasSparse))
     }
     if (evaluation.sc.isLocal) {
       val (key, arrived) = (UUID.randomUUID(), TrieMap.empty[Int, Piece])
       arrivals(key) = arrived
-      try finish(evaluation.summaries(pieces)(handOver(key)).map(_._2)) { (firstRows, shape) =>
-        evaluation.site.union(firstRows.indices.map(arrived(_).in(evaluation.site)), firstRows, shape)
-      } finally arrivals.remove(key).foreach(_.values.foreach(_.close()))
+      try
+        finish(evaluation.summaries(pieces)(handOver(key)).map(_._2)) { (firstRows, shape) =>
+          evaluation.site.union(firstRows.indices.map(arrived(_).in(evaluation.site)), firstRows, shape)
+        }
+      finally arrivals.remove(key).foreach(_.values.foreach(_.close()))
     } else {
       val (id, answers) = evaluation.cached(pieces, Nil)
       val (summaries, contents) = answers.unzip
       if (isStacked) pieces.checksums = contents.map(_.checksum).toArray
-      try finish(contents) { (firstRows, shape) =>
-        val (executors, entries) = (summaries.map(_.executor).toArray, summaries.map(_.entries).toArray)
-        new Handle(NativeAlgebra.dataset(id, shape.toArray, executors, entries, firstRows.toArray, Region.numbered(contents.map(_.regions))))
-      } catch {
+      try
+        finish(contents) { (firstRows, shape) =>
+          val (executors, entries) = (summaries.map(_.executor).toArray, summaries.map(_.entries).toArray)
+          new Handle(
+            NativeAlgebra.dataset(
+              id,
+              shape.toArray,
+              executors,
+              entries,
+              firstRows.toArray,
+              Region.numbered(contents.map(_.regions))
+            )
+          )
+        }
+      catch {
         case cause: BadInput =>
           evaluation.call.application.datasets.drop(id)
           throw cause
@@ -169,8 +226,11 @@ private[firesteel] object Imports {
     }
   }
 
-  private final class ImportRdd[T: ClassTag](source: RDD[T], spec: Site.Spec, read: (Site, Iterator[T]) => (Handle, Piece.Contents))
-      extends RDD[Piece](source) {
+  private final class ImportRdd[T: ClassTag](
+      source: RDD[T],
+      spec: Site.Spec,
+      read: (Site, Iterator[T]) => (Handle, Piece.Contents)
+  ) extends RDD[Piece](source) {
 
     /** Set after the first reading, where rows are known by their position alone. */
     @volatile var checksums: Array[Long] = Array.empty

@@ -13,8 +13,11 @@ import firesteel.spark.Obstacle
   * Spark closes it when it drops the block, and a copy for another JVM takes the tiles along.
   */
 @DefaultSerializer(classOf[JavaSerializer])
-private[algebra] final class Piece private (spec: Site.Spec, @transient private val held: Handle, val summary: Piece.Summary)
-    extends Serializable
+private[algebra] final class Piece private (
+    spec: Site.Spec,
+    @transient private val held: Handle,
+    val summary: Piece.Summary
+) extends Serializable
     with AutoCloseable {
   @transient private var parcels = Seq.empty[Array[Byte]]
 
@@ -43,7 +46,12 @@ private[algebra] object Piece {
   /** What an import has read. The checksum depends on the order of the rows. */
   final case class Contents(regions: Seq[Region], checksum: Long = 0, hasSparse: Boolean = false)
 
-  final case class Summary(executor: String, entries: Double, usage: Site.Usage, contents: Either[Obstacle, Contents])
+  final case class Summary(
+      executor: String,
+      entries: Double,
+      usage: Site.Usage,
+      contents: Either[Obstacle, Contents]
+  )
 
   /** An obstacle becomes part of the summary, so that Spark does not retry the task. */
   def make(spec: Site.Spec)(body: Site => (Handle, Contents)): Piece = {

@@ -27,7 +27,8 @@ final class PythonDoor {
     val numbers: Seq[Double] = longs("bits").map(java.lang.Double.longBitsToDouble)
     val integers: Seq[Long] = longs("integers")
 
-    def run[T](operation: String)(body: Evaluation => T): T = Evaluation.reported(operation, tree.get("optimize").asBoolean)(body)
+    def run[T](operation: String)(body: Evaluation => T): T =
+      Evaluation.reported(operation, tree.get("optimize").asBoolean)(body)
   }
 
   private def answer(results: Handle*): String = {
@@ -41,7 +42,9 @@ final class PythonDoor {
   }
 
   private def exporting[T](text: String)(body: Exports => T): T =
-    withMatrix(text, "export")((evaluation, matrix) => Using.resource(evaluation.value(matrix))(own => body(new Exports(evaluation, own))))
+    withMatrix(text, "export")((evaluation, matrix) =>
+      Using.resource(evaluation.value(matrix))(own => body(new Exports(evaluation, own)))
+    )
 
   def apply(text: String, name: String): String = {
     val request = new Request(text)
@@ -53,17 +56,24 @@ final class PythonDoor {
     answer(request.run(action)(_.run(action, request.operands.head, request.numbers, request.integers)): _*)
   }
 
-  def ofMatrix(text: String, source: DistributedMatrix): String = answer(new Request(text).run("matrix")(Imports.of(_, source)))
+  def ofMatrix(text: String, source: DistributedMatrix): String = answer(
+    new Request(text).run("matrix")(Imports.of(_, source))
+  )
 
   def ofFrame(text: String, frame: Dataset[_], column: String, index: String): String =
     answer(new Request(text).run("matrix")(Imports.frame(_, frame, column, Option(index))))
 
   def load(text: String, path: String): String =
-    answer(new Request(text).run("matrix")(evaluation => new Handle(NativeAlgebra.load(evaluation.site.id, path))))
+    answer(
+      new Request(text).run("matrix")(evaluation => new Handle(NativeAlgebra.load(evaluation.site.id, path)))
+    )
 
-  def save(text: String, isDense: Boolean, mostBytes: Double, path: String): Unit = withMatrix(text, "collect") { (evaluation, matrix) =>
-    Using.resource(evaluation.collect(matrix, !isDense, mostBytes))(_.use(NativeAlgebra.save(evaluation.site.id, _, path)))
-  }
+  def save(text: String, isDense: Boolean, mostBytes: Double, path: String): Unit =
+    withMatrix(text, "collect") { (evaluation, matrix) =>
+      Using.resource(evaluation.collect(matrix, !isDense, mostBytes))(
+        _.use(NativeAlgebra.save(evaluation.site.id, _, path))
+      )
+    }
 
   def explain(text: String): String = withMatrix(text, "explain")(_.explain(_))
 
@@ -71,13 +81,16 @@ final class PythonDoor {
     Using.resource(evaluation.value(matrix))(own => own.entries / (own.rows.toDouble * own.cols).max(1))
   }
 
-  def toFrame(text: String, session: SparkSession, column: String, index: String): DataFrame = exporting(text)(_.frame(session, column, index))
+  def toFrame(text: String, session: SparkSession, column: String, index: String): DataFrame =
+    exporting(text)(_.frame(session, column, index))
 
   def toRowMatrix(text: String): RowMatrix = exporting(text)(_.rowMatrix())
 
   def toIndexedRowMatrix(text: String): IndexedRowMatrix = exporting(text)(_.indexedRowMatrix)
 
-  def toBlockMatrix(text: String, height: Int, width: Int): BlockMatrix = exporting(text)(_.blockMatrix(height, width))
+  def toBlockMatrix(text: String, height: Int, width: Int): BlockMatrix =
+    exporting(text)(_.blockMatrix(height, width))
 
-  def toBands(text: String, height: Int, isSparse: Boolean): BlockMatrix = exporting(text)(_.bandMatrix(height, isSparse))
+  def toBands(text: String, height: Int, isSparse: Boolean): BlockMatrix =
+    exporting(text)(_.bandMatrix(height, isSparse))
 }

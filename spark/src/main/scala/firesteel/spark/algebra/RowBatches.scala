@@ -12,7 +12,8 @@ import firesteel.spark.Obstacle.BadInput
 /** Copies numbered rows into the engine, a batch at a time. The numbers rise, and a missing one is a row of zeros.
   * A batch is dense or sparse as its first row is.
   */
-private[algebra] final class RowBatches(site: Site, numbered: Iterator[(Long, Vector)]) extends Iterator[(Region, Handle)] {
+private[algebra] final class RowBatches(site: Site, numbered: Iterator[(Long, Vector)])
+    extends Iterator[(Region, Handle)] {
   private val rows = numbered.buffered
   private var values = Array.emptyDoubleArray
   private var (cols, last) = (-1, -1L)
@@ -33,7 +34,8 @@ private[algebra] final class RowBatches(site: Site, numbered: Iterator[(Long, Ve
       ((number - top).toInt, vector)
     }
 
-  private def hash(array: AnyRef, offset: Int, bytes: Int): Unit = checksum = XXH64.hashUnsafeBytes(array, offset.toLong, bytes, checksum)
+  private def hash(array: AnyRef, offset: Int, bytes: Int): Unit = checksum =
+    XXH64.hashUnsafeBytes(array, offset.toLong, bytes, checksum)
 
   override def next(): (Region, Handle) = rows.head match {
     case (top, first: DenseVector) => dense(top, first.size)
@@ -44,8 +46,14 @@ private[algebra] final class RowBatches(site: Site, numbered: Iterator[(Long, Ve
     val height = (RowBatches.Entries / width.max(1)).max(1)
     var count = 0
     // A long gap ends the batch, so that its zeros are not stored.
-    for ((at, vector) <- Iterator.continually(take(top, height.min(2 * count + 64))).takeWhile(_.isDefined).flatten) {
-      if (values.length < (at + 1) * width) values = java.util.Arrays.copyOf(values, (4 * (at + 1)).min(height) * width)
+    for (
+      (at, vector) <- Iterator
+        .continually(take(top, height.min(2 * count + 64)))
+        .takeWhile(_.isDefined)
+        .flatten
+    ) {
+      if (values.length < (at + 1) * width)
+        values = java.util.Arrays.copyOf(values, (4 * (at + 1)).min(height) * width)
       java.util.Arrays.fill(values, count * width, at * width, 0.0)
       System.arraycopy(vector.toArray, 0, values, at * width, width)
       count = at + 1
@@ -56,8 +64,10 @@ private[algebra] final class RowBatches(site: Site, numbered: Iterator[(Long, Ve
   }
 
   private def sparse(top: Long): (Region, Handle) = {
-    val (offsets, indices, stored) = (new ArrayBuilder.ofInt, new ArrayBuilder.ofInt, new ArrayBuilder.ofDouble)
-    def height = if (stored.length < RowBatches.Entries) RowBatches.Entries.min(2 * offsets.length + 4096) else 0
+    val (offsets, indices, stored) =
+      (new ArrayBuilder.ofInt, new ArrayBuilder.ofInt, new ArrayBuilder.ofDouble)
+    def height =
+      if (stored.length < RowBatches.Entries) RowBatches.Entries.min(2 * offsets.length + 4096) else 0
     for ((at, vector) <- Iterator.continually(take(top, height)).takeWhile(_.isDefined).flatten) {
       while (offsets.length <= at) offsets += stored.length
       val entries = vector match {
@@ -83,13 +93,20 @@ private[firesteel] object RowBatches {
   def numbered(rows: Iterator[Vector]): Iterator[(Long, Vector)] = Iterator.iterate(0L)(_ + 1).zip(rows)
 
   /** The rows of a region, read a batch at a time. */
-  def read(site: Site, matrix: Handle, region: Region, isSparse: Boolean, rowEntries: Double): Iterator[Vector] = {
+  def read(
+      site: Site,
+      matrix: Handle,
+      region: Region,
+      isSparse: Boolean,
+      rowEntries: Double
+  ): Iterator[Vector] = {
     val (cols, end) = (Math.toIntExact(region.cols), region.top + region.rows)
     val height = (Entries / 4 / rowEntries.max(1)).toLong.max(1)
     Iterator.iterate(region.top)(_ + height).takeWhile(_ < end).flatMap { top =>
       site.read(matrix, region.copy(top = top, rows = height.min(end - top)), isSparse, byRows = true) match {
         case dense: org.apache.spark.mllib.linalg.DenseMatrix =>
-          Iterator.tabulate(dense.numRows)(at => new DenseVector(dense.values.slice(at * cols, (at + 1) * cols)))
+          Iterator
+            .tabulate(dense.numRows)(at => new DenseVector(dense.values.slice(at * cols, (at + 1) * cols)))
         case sparse: org.apache.spark.mllib.linalg.SparseMatrix =>
           Iterator.tabulate(sparse.numRows) { at =>
             val (from, until) = (sparse.colPtrs(at), sparse.colPtrs(at + 1))

@@ -21,8 +21,11 @@ object RowProduct extends Adapter {
       case own: DenseMatrix if own.numRows == source.numCols() => own
       case _ => throw BadInput("the factor is sparse, or does not match the rows")
     }
-    if (!factor.values.forall(_.isFinite)) throw Declined("Spark's product of sparse rows treats NaN and infinity in a way of its own")
-    val earlier = Option(origins.get(source.rows)).filter(_ => source.rows.getStorageLevel == StorageLevel.NONE && !source.rows.isCheckpointed)
+    if (!factor.values.forall(_.isFinite))
+      throw Declined("Spark's product of sparse rows treats NaN and infinity in a way of its own")
+    val earlier = Option(origins.get(source.rows)).filter(_ =>
+      source.rows.getStorageLevel == StorageLevel.NONE && !source.rows.isCheckpointed
+    )
     val (rows, before) = earlier.getOrElse((source.rows, Nil))
     // The user may go on to change the factor's array.
     val factors = before :+ factor.copy
@@ -44,7 +47,11 @@ object RowProduct extends Adapter {
       new RowBatches(site, RowBatches.numbered(own)).flatMap { case (region, batch) =>
         val product = Using.Manager { use =>
           val band = use(Handle.of("slice", use(batch))(region.top, region.top + region.rows, 0, region.cols))
-          new Handle(use(Handle.of("product", band, chain)()).use(NativeAlgebra.evaluate(site.id, InTask, true, "value", _, Array(), Array())).head)
+          new Handle(
+            use(Handle.of("product", band, chain)())
+              .use(NativeAlgebra.evaluate(site.id, InTask, true, "value", _, Array(), Array()))
+              .head
+          )
         }.get
         RowBatches.read(site, product, product.whole, isSparse = false, product.cols.toDouble) ++ {
           product.close()
@@ -58,7 +65,9 @@ object RowProduct extends Adapter {
     override def executors(): Array[String] = Array.empty
     override def limits(): Array[Double] = Array(0, 0, 0)
     override def beforeStep(): Unit = ()
-    override def keep(tasks: String, broadcasts: Array[Array[Byte]]): Array[String] = throw new IllegalStateException("a task runs no jobs")
-    override def collect(tasks: String, broadcasts: Array[Array[Byte]]): Array[Array[Byte]] = throw new IllegalStateException("a task runs no jobs")
+    override def keep(tasks: String, broadcasts: Array[Array[Byte]]): Array[String] =
+      throw new IllegalStateException("a task runs no jobs")
+    override def collect(tasks: String, broadcasts: Array[Array[Byte]]): Array[Array[Byte]] =
+      throw new IllegalStateException("a task runs no jobs")
   }
 }

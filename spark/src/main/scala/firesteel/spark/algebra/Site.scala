@@ -23,7 +23,14 @@ private[firesteel] final class Site private (val id: Long) extends Serializable 
     new Handle(block match {
       case dense: DenseMatrix => NativeAlgebra.dense(id, region, dense.isTransposed, dense.values)
       case sparse: SparseMatrix =>
-        NativeAlgebra.sparse(id, region, sparse.isTransposed, sparse.colPtrs, sparse.rowIndices, sparse.values)
+        NativeAlgebra.sparse(
+          id,
+          region,
+          sparse.isTransposed,
+          sparse.colPtrs,
+          sparse.rowIndices,
+          sparse.values
+        )
     })
   }
 
@@ -40,7 +47,9 @@ private[firesteel] final class Site private (val id: Long) extends Serializable 
   def read(matrix: Handle, region: Region, isSparse: Boolean, byRows: Boolean = false): Matrix = {
     val (rows, cols) = (Math.toIntExact(region.rows), Math.toIntExact(region.cols))
     if (isSparse) {
-      val bytes = ByteBuffer.wrap(matrix.use(NativeAlgebra.readSparse(id, _, region.fields, byRows))).order(ByteOrder.nativeOrder)
+      val bytes = ByteBuffer
+        .wrap(matrix.use(NativeAlgebra.readSparse(id, _, region.fields, byRows)))
+        .order(ByteOrder.nativeOrder)
       val (ints, offsets) = (bytes.asIntBuffer, new Array[Int]((if (byRows) rows else cols) + 1))
       ints.get(offsets)
       val (indices, values) = (new Array[Int](offsets.last), new Array[Double](offsets.last))
@@ -48,7 +57,10 @@ private[firesteel] final class Site private (val id: Long) extends Serializable 
       bytes.position(4 * ints.position()).asDoubleBuffer.get(values)
       new SparseMatrix(rows, cols, offsets, indices, values, byRows)
     } else {
-      require(region.rows * region.cols < Int.MaxValue - 8, s"a block of shape ($rows, $cols) is too large for the JVM's arrays")
+      require(
+        region.rows * region.cols < Int.MaxValue - 8,
+        s"a block of shape ($rows, $cols) is too large for the JVM's arrays"
+      )
       new DenseMatrix(rows, cols, matrix.use(NativeAlgebra.readDense(id, _, region.fields, byRows)), byRows)
     }
   }
@@ -62,13 +74,17 @@ private[firesteel] object Site {
   /** How to open a site. `cores` is set where the executor need not be asked. */
   final case class Spec(settings: Settings, cores: Option[Int]) {
     def open(): Site = {
-      val (threads, sharers) = cores.fold(Driver.ask[(Int, Int)](Driver.Resources(SparkEnv.get.executorId)))((_, 1))
+      val (threads, sharers) =
+        cores.fold(Driver.ask[(Int, Int)](Driver.Resources(SparkEnv.get.executorId)))((_, 1))
       val budgets = Array(settings.deviceBudget.getOrElse(-1L), settings.hostBudget, settings.gpuHostBudget)
       try {
         NativeLibrary.load()
-        new Site(NativeAlgebra.openSite(settings.backend, budgets, sharers, threads, settings.deviceProfile.toArray))
+        new Site(
+          NativeAlgebra.openSite(settings.backend, budgets, sharers, threads, settings.deviceProfile.toArray)
+        )
       } catch {
-        case cause: EngineException if settings.backend == Settings.Auto => throw Obstacle.Declined(cause.getMessage)
+        case cause: EngineException if settings.backend == Settings.Auto =>
+          throw Obstacle.Declined(cause.getMessage)
         case cause: EngineException => throw Obstacle.NoBackend(cause.getMessage)
       }
     }

@@ -6,7 +6,15 @@ import scala.util.Using
 
 import com.fasterxml.jackson.databind.{JsonNode, ObjectMapper}
 
-import org.apache.spark.{Dependency, HashPartitioner, NarrowDependency, OneToOneDependency, Partition, SparkContext, TaskContext}
+import org.apache.spark.{
+  Dependency,
+  HashPartitioner,
+  NarrowDependency,
+  OneToOneDependency,
+  Partition,
+  SparkContext,
+  TaskContext
+}
 import org.apache.spark.broadcast.Broadcast
 import org.apache.spark.firesteel.Internals
 import org.apache.spark.rdd.RDD
@@ -36,7 +44,8 @@ private[algebra] final class StepRdd private (
 
   override def compute(split: Partition, context: TaskContext): Iterator[Piece] = {
     val (task, text) = (split.asInstanceOf[Task], Internals.deserialize[String](orders.value(split.index)))
-    def parent[T](at: Int, partition: Partition) = dependencies(at).rdd.asInstanceOf[RDD[T]].iterator(partition, context)
+    def parent[T](at: Int, partition: Partition) =
+      dependencies(at).rdd.asInstanceOf[RDD[T]].iterator(partition, context)
     val piece = Piece.make(spec) { site =>
       Using.Manager { use =>
         val arrived = task.shuffled.iterator
@@ -62,9 +71,15 @@ private[algebra] object StepRdd {
   private case object Shuffled extends Slot
   private final case class Sent(broadcast: Int) extends Slot
 
-  private final class Task(val index: Int, val executor: String, val slots: Vector[Slot], val shuffled: Option[Partition]) extends Partition
+  private final class Task(
+      val index: Int,
+      val executor: String,
+      val slots: Vector[Slot],
+      val shuffled: Option[Partition]
+  ) extends Partition
 
-  private final class Reads(rdd: RDD[Piece], @transient private val byTask: Map[Int, Seq[Int]]) extends NarrowDependency(rdd) {
+  private final class Reads(rdd: RDD[Piece], @transient private val byTask: Map[Int, Seq[Int]])
+      extends NarrowDependency(rdd) {
     override def getParents(task: Int): Seq[Int] = byTask.getOrElse(task, Nil)
   }
 
@@ -74,7 +89,13 @@ private[algebra] object StepRdd {
   private val json = new ObjectMapper
 
   /** With the ids of the datasets that it uses. */
-  def apply(sc: SparkContext, datasets: Datasets, spec: Site.Spec, text: String, parcels: Array[Array[Byte]]): (StepRdd, Seq[Long]) = {
+  def apply(
+      sc: SparkContext,
+      datasets: Datasets,
+      spec: Site.Spec,
+      text: String,
+      parcels: Array[Array[Byte]]
+  ): (StepRdd, Seq[Long]) = {
     val orders = json.readTree(text).asScala.toVector
     val reads = mutable.LinkedHashMap.empty[Long, (Int, mutable.Buffer[(Int, Int)])]
     val deliveries = mutable.LinkedHashMap.empty[Long, mutable.Buffer[(Int, Delivery)]]
@@ -87,7 +108,8 @@ private[algebra] object StepRdd {
           Read(dependency, datasets(dataset).partitions(partition))
         case "Shuffle" =>
           val (origin, shape) = (slot.at("/region/origin"), slot.at("/region/shape"))
-          val region = Region(origin.get(0).asLong, origin.get(1).asLong, shape.get(0).asLong, shape.get(1).asLong)
+          val region =
+            Region(origin.get(0).asLong, origin.get(1).asLong, shape.get(0).asLong, shape.get(1).asLong)
           deliveries.getOrElseUpdate(dataset, mutable.Buffer.empty) += partition -> Delivery(task, at, region)
           Shuffled
         case _ => Sent(slot.get("index").asInt)
@@ -97,22 +119,41 @@ private[algebra] object StepRdd {
       own.get("slots").asScala.toVector.zipWithIndex.map { case (slot, at) => slotOf(task, at, slot) }
     }
     val shuffle = Option.when(deliveries.nonEmpty) {
-      val sent = deliveries.toSeq.map { case (dataset, own) => send(datasets(dataset), own.toVector.groupMap(_._1)(_._2), spec) }
+      val sent = deliveries.toSeq.map { case (dataset, own) =>
+        send(datasets(dataset), own.toVector.groupMap(_._1)(_._2), spec)
+      }
       sc.union(sent).partitionBy(new HashPartitioner(orders.size))
     }
-    val narrow = reads.toSeq.map { case (dataset, (_, readers)) => new Reads(datasets(dataset), readers.toSeq.groupMap(_._1)(_._2)) }
-    val tasks = Array.tabulate[Partition](orders.size)(at => new Task(at, orders(at).get("executor").asText, slots(at), shuffle.map(_.partitions(at))))
+    val narrow = reads.toSeq.map { case (dataset, (_, readers)) =>
+      new Reads(datasets(dataset), readers.toSeq.groupMap(_._1)(_._2))
+    }
+    val tasks = Array.tabulate[Partition](orders.size)(at =>
+      new Task(at, orders(at).get("executor").asText, slots(at), shuffle.map(_.partitions(at)))
+    )
     val texts = sc.broadcast(orders.map(own => Internals.serialize(own.get("text").asText)).toArray)
-    val rdd = new StepRdd(sc, narrow ++ shuffle.map(new OneToOneDependency(_)), tasks, texts, parcels.toVector.map(sc.broadcast(_)), spec)
+    val rdd = new StepRdd(
+      sc,
+      narrow ++ shuffle.map(new OneToOneDependency(_)),
+      tasks,
+      texts,
+      parcels.toVector.map(sc.broadcast(_)),
+      spec
+    )
     (rdd, (reads.keys ++ deliveries.keys).toSeq)
   }
 
-  private def send(dataset: RDD[Piece], deliveries: Map[Int, Vector[Delivery]], spec: Site.Spec): RDD[(Int, (Int, Array[Byte]))] =
+  private def send(
+      dataset: RDD[Piece],
+      deliveries: Map[Int, Vector[Delivery]],
+      spec: Site.Spec
+  ): RDD[(Int, (Int, Array[Byte]))] =
     dataset.mapPartitionsWithIndex { (partition, pieces) =>
       deliveries.get(partition).iterator.flatMap { own =>
         val (site, matrix) = Tasks.open(spec)(pieces.next().in)
         own.iterator.flatMap { case Delivery(task, slot, region) =>
-          Using.resource(new Handle(matrix.use(NativeAlgebra.clip(_, region.fields))))(site.pack(_).map(parcel => (task, (slot, parcel))).toVector)
+          Using.resource(new Handle(matrix.use(NativeAlgebra.clip(_, region.fields))))(
+            site.pack(_).map(parcel => (task, (slot, parcel))).toVector
+          )
         }
       }
     }

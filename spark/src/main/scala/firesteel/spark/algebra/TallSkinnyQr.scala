@@ -20,12 +20,21 @@ object TallSkinnyQr extends Adapter {
       val source = invocation.self[RowMatrix]
       val rows = Imports.rows(evaluation, source.rows, Seq(0, Imports.stated(classOf[RowMatrix], source)(1)))
       val matrix = use(rows.matrix)
-      if (matrix.rows < matrix.cols || matrix.cols == 0) throw Declined(s"a matrix of shape (${matrix.rows}, ${matrix.cols}) is not tall")
+      if (matrix.rows < matrix.cols || matrix.cols == 0)
+        throw Declined(s"a matrix of shape (${matrix.rows}, ${matrix.cols}) is not tall")
       val factors = evaluation.run("qr", matrix).map(use(_))
       val r = evaluation.local(factors(1))
-      if (r.colIter.zipWithIndex.exists { case (col, at) => col(at).abs <= LeastShare * col.toArray.map(_.abs).max })
+      if (
+        r.colIter.zipWithIndex.exists { case (col, at) =>
+          col(at).abs <= LeastShare * col.toArray.map(_.abs).max
+        }
+      )
         throw Declined("the columns depend on each other, so Q and R are not determined")
-      QRDecomposition(if (invocation.argument[Boolean](0)) new Exports(evaluation, factors.head).rowMatrix(rows.regions) else null, r)
+      QRDecomposition(
+        if (invocation.argument[Boolean](0)) new Exports(evaluation, factors.head).rowMatrix(rows.regions)
+        else null,
+        r
+      )
     }.get
   }
 }

@@ -21,7 +21,10 @@ final class Executors(sc: SparkContext) {
 
   /** Of those that are usable, as preferred locations. */
   def locations: Seq[String] =
-    known.values.collect { case (seat, _) if isUsable(seat.executor) => Internals.location(seat.host, seat.executor) }.toSeq.sorted
+    known.values
+      .collect { case (seat, _) if isUsable(seat.executor) => Internals.location(seat.host, seat.executor) }
+      .toSeq
+      .sorted
 
   /** How many executors use this one's GPUs, itself included. */
   def sharersOf(executor: String): Int = known.get(executor).fold(1) { case (own, _) =>
