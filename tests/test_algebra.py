@@ -50,7 +50,7 @@ def backend(request, _on_the_cpu):
 def steps(x):
     """The names of the physical plan's steps that compute."""
     physical = x.explain().split("Physical plan")[1]
-    return re.findall(r"= (kernel|product|gramian)[\[(].*?\) +(\(\d+, \d+\))", physical)
+    return re.findall(r"= (kernel|product|gramian|gramian times)[\[(].*?\) +(\(\d+, \d+\))", physical)
 
 
 def test_random_expressions_match_numpy(backend):
@@ -176,6 +176,7 @@ def test_sparse_stays_sparse(backend):
 def test_the_optimiser_finds_gramians_orders_and_kernels():
     x, y, v = la.random(300, 200, seed=1).cache(), la.random(300, 200, seed=2).cache(), la.ones(200).cache()
     assert steps(x.T @ x) == [("gramian", "(200, 200)")]
+    assert steps(x.T @ x @ v) == [("gramian times", "(200, 1)")]
     assert steps(x @ x.T) == [("gramian", "(300, 300)")]
     assert steps(x @ y.T @ x @ v) == [
         ("product", "(300, 1)"),

@@ -172,6 +172,14 @@ impl<'a, 'b> Bench<'a, 'b> {
         unsafe { self.start(&Work::Fold { formula, inputs, shape, fold, adds: true }, to) }
     }
 
+    /// Adds Mᵀ·(M·x) to the draft.
+    pub fn normal(&mut self, matrix: &Matrix, vector: &Matrix, to: &mut Draft) -> Result<()> {
+        assert!(vector.shape == [matrix.shape[1], 1] && to.region.shape == vector.shape);
+        let work = Work::Normal { matrix: self.window(matrix, true)?, vector: self.window(vector, false)? };
+        // SAFETY: the shapes agree, and the draft is packed.
+        unsafe { self.start(&work, to.dense()) }
+    }
+
     /// A factor that `is_sparse` is one tile that is not transposed. Then the left one is, and the product adds.
     pub fn multiply(
         &mut self,

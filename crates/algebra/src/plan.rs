@@ -40,6 +40,17 @@ impl Graph {
         }
     }
 
+    /// Whether a vertex is M·x for a column x, and its user is Mᵀ times it.
+    fn is_inner_of_normal(&self, at: usize, user: usize) -> bool {
+        let [own, user] = [at, user].map(|at| &self.vertices[at]);
+        let is_nested =
+            [own, user].iter().all(|vertex| vertex.op() == Some(Op::Product)) && user.operands[1] == at;
+        is_nested
+            && own.shape[1] == 1
+            && !own.is_reordered
+            && self.is_gramian(&[user.operands[0], own.operands[0]])
+    }
+
     /// For each vertex, the one whose step computes it. An operation joins its users if they all are in one step.
     fn leaders(&self, users: &[Vec<usize>]) -> Vec<usize> {
         let mut leaders: Vec<usize> = (0..self.vertices.len()).collect();
@@ -52,6 +63,13 @@ impl Graph {
                 .count();
             sizes[at] = Size { operations: 1, inputs };
             let Some(leader) = users[at].first().map(|&user| leaders[user]) else { continue };
+            if let [user] = users[at][..]
+                && leader == user
+                && !vertex.is_wanted
+                && self.is_inner_of_normal(at, user)
+            {
+                leaders[at] = user;
+            }
             let is_map = matches!(vertex.op(), Some(Op::Unary(_) | Op::Binary(_) | Op::Where));
             let joined = Size {
                 operations: sizes[leader].operations + 1,
@@ -89,6 +107,15 @@ impl Graph {
                 Op::Unary(_) | Op::Binary(_) | Op::Where => Step::Map(fusion.formula(at)),
                 Op::Fold(fold, keeps) => {
                     Step::Fold { formula: fusion.formula(vertex.operands[0]), fold, keeps }
+                }
+                Op::Product if leaders[vertex.operands[1]] == at => {
+                    let inputs = self.vertices[vertex.operands[1]].operands.clone();
+                    return Some(Instruction {
+                        result: at,
+                        inputs,
+                        step: Step::Normal,
+                        domain: vertex.shape,
+                    });
                 }
                 Op::Product if self.is_gramian(&vertex.operands) => Step::Product(Pairing::Symmetric),
                 Op::Product => Step::Product(Pairing::General),

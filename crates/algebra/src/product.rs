@@ -34,6 +34,31 @@ impl Site {
             .transposed())
     }
 
+    /// Mᵀ·(M·x) for a column x. The CPU reads a matrix of whole dense rows only once.
+    pub(crate) fn normal(&self, matrix: &Matrix, vector: &Matrix) -> Result<Matrix> {
+        let has_rows = |tile: &Tile| {
+            matches!(tile.source, Source::Dense { .. })
+                && !tile.is_transposed
+                && tile.region.shape[1] == matrix.shape[1]
+        };
+        if self.is_gpu() || matrix.shape[1] < 2 || matrix.omits_zeros() || !matrix.tiles.iter().all(has_rows)
+        {
+            return self.product(
+                &matrix.transposed(),
+                &self.product(matrix, vector, Pairing::General)?,
+                Pairing::General,
+            );
+        }
+        let sums = self.workspace.at_desks(matrix.blobs().chain(vector.blobs()), |desk| {
+            let mut bench = Bench::new(desk, &self.is_stopped);
+            let mut draft = bench.draft(Region::whole(vector.shape), false)?;
+            bench.map(&Formula::constant(0.0), &[], &mut draft)?;
+            matrix.regions().try_for_each(|band| bench.normal(&matrix.cut(band), vector, &mut draft))?;
+            bench.keep(draft)
+        })?;
+        Ok(Matrix::new(vector.shape, sums))
+    }
+
     /// 0·∞ and 0·NaN are NaN, also where `left` does not store the 0. That is where a column of `right` has more such
     /// entries than meet a row's other numbers.
     fn with_spoilt_zeros(&self, product: Matrix, left: &Matrix, right: &Matrix) -> Result<Matrix> {

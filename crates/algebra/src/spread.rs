@@ -139,6 +139,11 @@ impl Spread<'_> {
                 self.fold(&Step::Fold { formula: Formula::copy(), fold: *fold, keeps: *keeps }, *keeps)
             }
             Step::Product(pairing) => self.product(*pairing),
+            Step::Normal => {
+                let product = &Step::Product(Pairing::General);
+                let image = run(machine, product, inputs, [inputs[0].shape[0], 1], 1.0)?;
+                run(machine, product, &[inputs[0].transposed(), image], domain, 1.0)
+            }
             Step::Diagonal => {
                 let tasks = inputs[0].tiles.iter().filter_map(|tile| {
                     let (span, square) = on_diagonal(tile)?;

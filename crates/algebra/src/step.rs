@@ -44,6 +44,8 @@ pub enum Step {
         keeps: [bool; 2],
     },
     Product(Pairing),
+    /// Mᵀ·(M·x), from M and a column x.
+    Normal,
     /// Adds any number of inputs.
     Total,
     /// Of a square, as a row.
@@ -72,6 +74,7 @@ impl Site {
             Step::Map(formula) => self.map(formula, inputs, domain),
             Step::Fold { formula, fold, keeps } => self.fold(formula, inputs, domain, *fold, *keeps),
             Step::Product(pairing) => self.product(&inputs[0], &inputs[1], *pairing),
+            Step::Normal => self.normal(&inputs[0], &inputs[1]),
             Step::Total => self.merge(Fold::Sum, inputs.iter().cloned(), domain),
             Step::Diagonal => self.diagonal(&inputs[0]),
             Step::Whole(_) if area(domain) == 0 => Ok(Matrix::zeros(domain)),
@@ -191,6 +194,7 @@ impl fmt::Display for Step {
             Self::Product(Pairing::General) => out.write_str("product"),
             Self::Product(Pairing::Symmetric) => out.write_str("gramian"),
             Self::Product(Pairing::Picking) => out.write_str("take"),
+            Self::Normal => out.write_str("gramian times"),
             Self::Total => out.write_str("total"),
             Self::Diagonal => out.write_str("diagonal"),
             Self::Whole(whole) => out.write_str(&format!("{whole:?}").to_lowercase()),

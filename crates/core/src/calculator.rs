@@ -25,6 +25,8 @@ pub enum Work<'a> {
     Fold { formula: &'a Formula, inputs: &'a [Dense], shape: [usize; 2], fold: Fold, adds: bool },
     /// `to` is packed, and each factor has a step of 1. In a symmetric product, `right` is `left`'s transpose.
     Product { left: Dense, right: Dense, is_symmetric: bool, adds: bool },
+    /// Adds Mᵀ·(M·x) to a packed column. The rows of M are contiguous. Only the CPU has it.
+    Normal { matrix: Dense, vector: Dense },
     /// Adds. `to` is packed, and the rows of `right` are contiguous.
     SparseByDense { left: Sparse, right: Dense },
     /// Adds. `to` is packed.

@@ -67,6 +67,7 @@ impl Calculator for Cores {
                 Work::Product { left, right, is_symmetric, adds } => {
                     self.multiply(left, right, to, is_symmetric, adds)
                 }
+                Work::Normal { matrix, vector } => self.normal(matrix, vector, to),
                 Work::SparseByDense { left, right } => self.sparse_by_dense(left, right, to),
                 Work::SparseBySparse { left, right } => self.sparse_by_sparse(left, right, to),
                 Work::Scatter(from) => self.each_row(from.shape[0], from.row_entries, |row| {

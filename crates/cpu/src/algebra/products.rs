@@ -36,6 +36,15 @@ fn mirror_lower(square: &mut [f64], side: usize) {
 impl Cores {
     /// # Safety
     /// As for `Calculator::start`.
+    pub(super) unsafe fn normal(&self, matrix: Dense, vector: Dense, to: Dense) -> Result<()> {
+        // SAFETY: the caller vouches for the tiles, and `to` is packed.
+        let (matrix, vector, to) =
+            unsafe { (view(matrix), view(vector), from_raw_parts_mut(entry(&to, 0, 0), to.shape[0])) };
+        self.there_and_back(matrix, &Vec::from_iter(vector.col(0).iter().copied()), to)
+    }
+
+    /// # Safety
+    /// As for `Calculator::start`.
     pub(super) unsafe fn multiply(
         &self,
         left: Dense,

@@ -12,6 +12,8 @@ const LINES: usize = 4;
 const LANES: usize = 8;
 /// Entries between asking for memory and using it.
 const AHEAD: usize = 256;
+/// Entries that the second-level cache holds with ease.
+const BAND: usize = 1 << 15;
 /// Shorter lines are left to faer.
 const LONG_LINE: usize = 64;
 
@@ -72,6 +74,27 @@ fn add_lines(to: &mut [f64], matrix: MatRef<'_, f64>, x: &[f64]) {
 }
 
 impl Cores {
+    /// to += Mᵀ·(M·x), in bands that are still in the cache when they are read again. M's rows are contiguous.
+    pub(super) fn there_and_back(&self, matrix: MatRef<'_, f64>, x: &[f64], to: &mut [f64]) -> Result<()> {
+        let height = (BAND / x.len()).max(1).next_multiple_of(LINES);
+        let shares = self.each_share(matrix.nrows(), x.len(), 32, |rows| {
+            let (mut sums, mut dots) = (zeroed(x.len())?, vec![0.0; height]);
+            self.arch.dispatch(
+                #[inline(always)]
+                || {
+                    for first in rows.clone().step_by(height) {
+                        let band = matrix.subrows(first, height.min(rows.end - first));
+                        dots.fill(0.0);
+                        add_dots(&mut dots[..band.nrows()], band, x);
+                        add_lines(&mut sums, band, &dots[..band.nrows()]);
+                    }
+                },
+            );
+            Ok(sums)
+        })?;
+        shares.into_iter().try_for_each(|sums: Result<Vec<f64>>| sums.map(|sums| add_to(to, &sums)))
+    }
+
     pub(super) fn by_vector(
         &self,
         matrix: MatRef<'_, f64>,

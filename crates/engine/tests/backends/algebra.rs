@@ -92,6 +92,8 @@ fn products_and_folds_hold_at_every_edge(rig: &Rig) {
             for known in [a.times(&b), b.t().times(&a.t()), b.t().times(&b), a.binary(Binary::Multiply, &a)] {
                 assert_known(&evaluator, &known);
             }
+            let column = inventor.given([inner, 1], 1.0);
+            assert_known(&evaluator, &a.t().times(&a.times(&column)));
             for axis in [None, Some(0), Some(1)] {
                 assert_known(&evaluator, &a.fold(Fold::Sum, axis));
             }
@@ -133,6 +135,7 @@ fn a_tall_gramian_shuffles_nothing_and_a_loop_holds_few_datasets(rig: &Rig) {
     let mut x = Known { expr: given.expr.spread().unwrap(), ..given };
     let gramian = x.t().times(&x);
     assert_known(&evaluator, &gramian);
+    assert_known(&evaluator, &x.t().times(&x.times(&gramian.fold(Fold::Max, Some(1)))));
     let step = x.clone();
     for _ in 0..20 {
         x = x.binary(Binary::Add, &step);

@@ -4,7 +4,7 @@
 mod formulas;
 mod products;
 
-use firesteel_core::{Calculator, Dense, Precision, Result, Sparse, Sweep, Work};
+use firesteel_core::{Calculator, Dense, Error, Precision, Result, Sparse, Sweep, Work};
 
 use crate::device::{Buffer, Command, Memory, Stream};
 use crate::driver::Address;
@@ -78,6 +78,7 @@ impl Calculator for Tiles {
                     self.sweep(formula, &Sweep::new(shape, inputs, to), Some((fold, adds)))
                 }
                 Work::Product { left, right, adds, .. } => self.multiply(left, right, to, adds),
+                Work::Normal { .. } => Err(Error::Misuse("a GPU takes two products for Mᵀ·M·x".into())),
                 Work::SparseByDense { left, right } => {
                     let lanes = if cols < 16 { lanes_for(left.row_entries) } else { 1 };
                     let dense =
