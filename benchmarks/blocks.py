@@ -13,7 +13,7 @@ from fits import CORES, Bench
 
 CASES = {
     "cpu": ["4096", "4096:0.05", "4096:0.001"],
-    "cuda": ["8192", "16384", "8192:0.05", "8192:0.001", "wide"],
+    "cuda": ["wide", "8192", "16384", "8192:0.05", "8192:0.001"],
 }
 
 
@@ -97,6 +97,7 @@ def main() -> None:
             on_gpu = log.read_text().count("dgemm[gpu]")
             print(f"NVBLAS ran {on_gpu} products on the GPU")
             assert on_gpu
+        bench.spark.stop()
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from expressions import assert_equal
 from support import PROGRAMS, held_bytes, last_record, run, settings
 
 
+@pytest.mark.conformance
 def test_what_spark_computes_in_its_own_way_stays_with_spark(spark):
     spoilt = np.where(B > 1.5, np.inf, B)
     twice = BlockMatrix(spark.sparkContext.parallelize([((0, 0), block_of(A, "dense"))] * 2), 11, 7)

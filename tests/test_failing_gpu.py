@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from parity import slow
 from support import FIRESTEEL, PLAIN, PROGRAMS, assert_close, printed, records_in, run
 
 
@@ -21,10 +22,10 @@ def warnings_in(finished):
 @pytest.mark.parametrize(
     ("flags", "reason"),
     [
-        (["-DALLOCATION_ERROR=2"], "the GPU ran out of memory"),
+        slow(["-DALLOCATION_ERROR=2"], "the GPU ran out of memory"),
         (["-DLACKS_COPY"], "the engine panicked"),
         ([], "CUDA_ERROR_LAUNCH_FAILED"),
-        (["-DDRIVER_VERSION=11040"], "the NVIDIA driver supports CUDA 11.4"),
+        slow(["-DDRIVER_VERSION=11040"], "the NVIDIA driver supports CUDA 11.4"),
     ],
     ids=["full device", "panic", "device error", "old driver"],
 )
@@ -44,6 +45,7 @@ def test_auto_moves_to_the_cpu(flags, reason, tmp_path, stock_model):
     assert [reason in line for line in warnings_in(finished)] == [True] * 2
 
 
+@pytest.mark.conformance
 def test_the_jar_finds_the_compiler_of_its_wheel_without_a_launcher(tmp_path, spark_submit, jar):
     report = tmp_path / "report.jsonl"
     submit = [spark_submit, "--master", "local[2]", "--jars", jar]
@@ -71,6 +73,7 @@ def test_doctor_names_a_missing_compiler_and_an_unwritable_cache(tmp_path):
     assert "set FIRESTEEL_CACHE_DIR" in finished.stdout
 
 
+@pytest.mark.conformance
 def test_a_jar_without_its_library_runs_stock(tmp_path, spark_submit, jar, stock_model):
     foreign = tmp_path / "foreign.jar"
     with zipfile.ZipFile(jar) as whole, zipfile.ZipFile(foreign, "w") as copy:

@@ -79,6 +79,7 @@ def test_submit_survives_the_settings_of_a_script_and_keeps_its_exit_status(
     assert printed(without_firesteel)["loaded"] == printed(finished)["model"]
 
 
+@pytest.mark.conformance
 def test_submit_finds_spark_and_python_in_an_environment_that_is_not_active(report, stock_model):
     inactive = {
         "SPARK_HOME": None,
@@ -100,11 +101,13 @@ def test_the_jar_and_the_plugin_are_enough_on_a_cluster_with_kryo(spark_submit, 
     assert_ran_on_the_engine(finished, report, stock_model)
 
 
+@pytest.mark.conformance
 def test_enable_under_plain_spark_submit(spark_submit, report, app, stock_model):
     finished = run([spark_submit, *options(report), PLAIN, f"enable={app}"])
     assert_ran_on_the_engine(finished, report, stock_model)
 
 
+@pytest.mark.conformance
 def test_enable_after_a_stock_session_in_the_same_jvm(report, app, stock_model):
     finished = run(
         [sys.executable, PLAIN, f"spark.firesteel.reportFile={report}", f"enable={app}", "restart="]
@@ -120,6 +123,7 @@ def test_enable_in_plain_python_passes_the_jni_checks(report, app, stock_model):
 
 
 @pytest.mark.parametrize("way", ["submit", "plugin"])
+@pytest.mark.conformance
 def test_scala_that_loads_the_estimator_first(way, spark_submit, jar, report, app, stock_model):
     plugin = [spark_submit, "--jars", jar, "--conf", "spark.plugins=firesteel.spark.Plugin"]
     finished = run(
@@ -134,6 +138,7 @@ def test_scala_that_loads_the_estimator_first(way, spark_submit, jar, report, ap
     assert_ran_on_the_engine(finished, report, stock_model)
 
 
+@pytest.mark.conformance
 def test_a_class_that_cannot_be_patched_runs_stock_with_a_warning(spark_submit, jar, app, stock_model):
     plugin = ["--jars", jar, "--conf", "spark.plugins=firesteel.spark.Plugin"]
     no_attach = ["--driver-java-options", "-XX:+DisableAttachMechanism"]
@@ -142,6 +147,7 @@ def test_a_class_that_cannot_be_patched_runs_stock_with_a_warning(spark_submit, 
     assert_close(printed(finished)["model"], stock_model, 1e-10)
 
 
+@pytest.mark.conformance
 def test_java_with_a_subclass(report, app):
     finished = run([*FIRESTEEL, "submit", *options(report), "--class", "JavaMain", app, "subclass"])
     assert [record["backend"] for record in records_in(report)] == ["cpu", "spark"]

@@ -203,6 +203,7 @@ def test_the_rdd_api_with_initial_weights(spark, backend):
     assert_close(weights[backend], weights["spark"], 1e-9)
 
 
+@pytest.mark.conformance
 def test_meta_estimators_fit_in_parallel(spark, backend):
     estimator = LogisticRegression(maxIter=5)
     grid = ParamGridBuilder().addGrid(estimator.regParam, [0.01, 0.3, 3.0]).build()

@@ -121,6 +121,7 @@ def test_eight_fits_at_once_within_one_small_budget(spark, every_backend):
     assert held_bytes(spark) == 0
 
 
+@pytest.mark.conformance
 def test_after_200_fits_native_memory_is_where_it_began(spark, backend):
     kept, estimator = generated_frame(spark, 600, 15).cache(), LogisticRegression(maxIter=1)
     frames = [kept] * 9 + [generated_frame(spark, 600, 15, partitions=1)]

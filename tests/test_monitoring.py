@@ -306,6 +306,7 @@ def test_a_frozen_executor_does_not_hold_up_the_page(spark):
     wait_until(lambda: "slow to answer" not in fetch(url), seconds=20)
 
 
+@pytest.mark.conformance
 def test_a_stock_history_server_reads_past_the_records(spark, folder, tmp_path):
     add_calls(spark, ["Logged.fit"], MARKUP)
     with described(spark, "after the records"):
@@ -341,6 +342,7 @@ def test_a_stock_history_server_reads_past_the_records(spark, folder, tmp_path):
     assert f"Drop unrecognized event: {EVENT}" in output.read_text()
 
 
+@pytest.mark.conformance
 def test_from_a_child_class_loader_a_broken_tab_costs_one_warning(spark_submit, jar, tmp_path):
     # As on a fork of Spark whose UI has other classes, the tab fails to link.
     broken, report = tmp_path / "firesteel.jar", tmp_path / "report"

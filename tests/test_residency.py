@@ -115,6 +115,7 @@ def test_other_columns_of_the_same_frame(spark, every_backend):
     assert rows_read(frame.select(F.col("more").alias("features"), "label"), every_backend) == 0
 
 
+@pytest.mark.conformance
 def test_filters_and_expressions_are_part_of_the_key(spark):
     frame = (
         spark.range(400, numPartitions=2).selectExpr("id", "sin(id) a", "id % 7 b", "id % 2 label").cache()
@@ -143,6 +144,7 @@ def test_precision_is_part_of_the_key(spark):
     assert rows_read(frame) == 300
 
 
+@pytest.mark.conformance
 def test_random_columns_and_users_functions_are_read_every_time(spark, tmp_path):
     frame, file = generated_frame(spark, 300, 3).cache(), tmp_path / "threshold"
     path = str(file)
@@ -162,6 +164,7 @@ def test_random_columns_and_users_functions_are_read_every_time(spark, tmp_path)
     assert held_bytes(spark) == 0
 
 
+@pytest.mark.conformance
 def test_rand_inside_the_cache_is_drawn_again_with_the_cache(spark):
     frame = generated_frame(spark, 300, 3).withColumn(
         "label", F.expr("int(java_method('java.lang.Math', 'random') < 0.5D)")
@@ -172,6 +175,7 @@ def test_rand_inside_the_cache_is_drawn_again_with_the_cache(spark):
         frame.unpersist()
 
 
+@pytest.mark.conformance
 def test_changed_files(spark, tmp_path):
     def write(rows):
         generated_frame(spark, rows, 3).write.mode("overwrite").parquet(str(tmp_path))

@@ -25,6 +25,8 @@ from support import (
     wait_until,
 )
 
+pytestmark = pytest.mark.conformance
+
 TWO_DEVICES = {
     "FIRESTEEL_OPENCL_PLATFORM": "portable",
     "POCL_DEVICES": "pthread pthread",
