@@ -7,7 +7,6 @@ import pytest
 from pyspark.ml.classification import LogisticRegression
 
 from gates import gated_frame
-from parity import slow
 from standalone import Standalone
 from support import (
     FIRESTEEL,
@@ -159,7 +158,7 @@ def test_a_speculative_copy_counts_once(spark, stock, tmp_path):
     wait_until(lambda: held_bytes(spark) == 0)
 
 
-@pytest.mark.parametrize("amount", [slow("0.5"), "1"])
+@pytest.mark.parametrize("amount", ["0.5", "1"])
 def test_an_executor_uses_the_gpus_that_spark_gave_it(cluster, tmp_path, amount):
     script, report = tmp_path / "gpus.sh", tmp_path / "report.jsonl"
     script.write_text("""#!/bin/sh\necho '{"name": "gpu", "addresses": ["1"]}'\n""")
