@@ -87,6 +87,17 @@ def test_a_jar_without_its_library_runs_stock(tmp_path, spark_submit, jar, stock
     assert "everything runs in stock Spark: this jar has no engine for Linux-" in warning
 
 
+@pytest.mark.conformance
+def test_a_library_that_does_not_load_and_a_misspelt_key_get_a_message_each(spark_submit, jar, stock_model):
+    conf = ["spark.firesteel.tempDir=/dev/null/folder", "spark.firesteel.stirct=true"]
+    finished = run([spark_submit, "--master", "local[2]", *plugin(jar), PLAIN, *conf])
+
+    assert_close(printed(finished)["model"], stock_model, 1e-10)
+    misspelt, fallback = warnings_in(finished)
+    assert "nearest valid one is spark.firesteel.strict" in misspelt
+    assert "runs in stock Spark: the engine's native library did not load" in fallback
+
+
 @pytest.mark.parametrize(
     ("master", "rows"), [("local[2]", "cached"), ("local-cluster[2,1,1024]", "uncached")]
 )

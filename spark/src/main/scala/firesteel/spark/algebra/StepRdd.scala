@@ -16,11 +16,10 @@ import org.apache.spark.{
   TaskContext
 }
 import org.apache.spark.broadcast.Broadcast
-import org.apache.spark.firesteel.Internals
 import org.apache.spark.rdd.RDD
 
 import firesteel.engine.NativeAlgebra
-import firesteel.spark.base.Owned
+import firesteel.spark.base.{Owned, Serial}
 import firesteel.spark.sites.{Handle, Region, Site}
 
 /** One step of the algebra, with a partition for each of its tasks. Its last dependency may be a shuffle. */
@@ -45,7 +44,7 @@ private[algebra] final class StepRdd private (
   }
 
   override def compute(split: Partition, context: TaskContext): Iterator[Piece] = {
-    val (task, text) = (split.asInstanceOf[Task], Internals.deserialize[String](orders.value(split.index)))
+    val (task, text) = (split.asInstanceOf[Task], Serial.read[String](orders.value(split.index)))
     def parent[T](at: Int, partition: Partition) =
       dependencies(at).rdd.asInstanceOf[RDD[T]].iterator(partition, context)
     val piece = Piece.make(spec) { site =>
@@ -132,7 +131,7 @@ private[algebra] object StepRdd {
     val tasks = Array.tabulate[Partition](orders.size)(at =>
       new Task(at, orders(at).get("executor").asText, slots(at), shuffle.map(_.partitions(at)))
     )
-    val texts = sc.broadcast(orders.map(own => Internals.serialize(own.get("text").asText)).toArray)
+    val texts = sc.broadcast(orders.map(own => Serial.write(own.get("text").asText)).toArray)
     val rdd = new StepRdd(
       sc,
       narrow ++ shuffle.map(new OneToOneDependency(_)),

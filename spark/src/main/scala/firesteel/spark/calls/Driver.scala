@@ -3,7 +3,7 @@ package firesteel.spark.calls
 import org.apache.spark.api.plugin.PluginContext
 import org.apache.spark.firesteel.Internals
 
-import firesteel.spark.base.Obstacle
+import firesteel.spark.base.{Obstacle, Serial}
 import firesteel.spark.cluster.Seat
 
 /** What executors ask of the driver. */
@@ -28,14 +28,14 @@ object Driver {
   def ask[T](question: Question, attachment: AnyRef = None): T =
     line
       .getOrElse(throw Obstacle.Declined("firesteel did not start on an executor, whose log says why"))
-      .ask((Internals.serialize(question), attachment))
+      .ask((Serial.write(question), attachment))
       .asInstanceOf[T]
 
   private[spark] def answer(application: Application, message: Any): Any = {
     val (question, attachment) = message.asInstanceOf[(Array[Byte], AnyRef)]
     def resources(executor: String) =
       (Internals.cores(application.sc, executor), application.executors.sharersOf(executor))
-    Internals.deserialize[Question](question) match {
+    Serial.read[Question](question) match {
       case Register(seat) =>
         application.executors.register(seat, attachment)
         true

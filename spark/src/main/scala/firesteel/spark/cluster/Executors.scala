@@ -10,6 +10,8 @@ import scala.util.{Failure, Success, Try}
 import org.apache.spark.{SparkContext, SparkException}
 import org.apache.spark.firesteel.{ExecutorLine, Internals}
 
+import firesteel.spark.base.Serial
+
 /** Runs small functions in the executors' JVMs, without a job. */
 final class Executors(sc: SparkContext) {
   private val known = TrieMap.empty[String, (Seat, ExecutorLine)]
@@ -60,7 +62,7 @@ final class Executors(sc: SparkContext) {
   def statuses: Seq[EngineStatus] = onAll(() => EngineStatus.here())
 
   private def ask(executor: String, body: () => Any): Future[Array[Byte]] =
-    Future.fromTry(Try(known(executor)._2.ask(Internals.serialize(body)))).flatten
+    Future.fromTry(Try(known(executor)._2.ask(Serial.write(body)))).flatten
 }
 
 object Executors {
@@ -68,5 +70,5 @@ object Executors {
 
   /** Called on an executor. Returns the line to register. */
   def listen(): AnyRef =
-    ExecutorLine.listen(request => Wire.pack(Internals.deserialize[() => Any](request).apply()))
+    ExecutorLine.listen(request => Wire.pack(Serial.read[() => Any](request).apply()))
 }

@@ -1,15 +1,13 @@
 package firesteel.spark.cluster
 
-import org.apache.spark.firesteel.Internals
-
-import firesteel.spark.base.{Misfits, Obstacle}
+import firesteel.spark.base.{Misfits, Obstacle, Serial}
 
 /** Values travel as plain bytes. Spark's RPC may not see our classes, and Kryo may demand that they
   * be registered.
   */
 private[spark] object Wire {
   def pack[T](body: => T): Array[Byte] =
-    Internals.serialize(
+    Serial.write(
       try Right(body)
       catch {
         case obstacle: Obstacle => Left(obstacle)
@@ -18,5 +16,5 @@ private[spark] object Wire {
     )
 
   /** Returns what `pack`'s body returned, or throws the obstacle that it threw. */
-  def unpack[T](bytes: Array[Byte]): T = Internals.deserialize[Either[Obstacle, T]](bytes).toTry.get
+  def unpack[T](bytes: Array[Byte]): T = Serial.read[Either[Obstacle, T]](bytes).toTry.get
 }

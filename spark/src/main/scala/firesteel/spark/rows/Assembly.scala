@@ -101,7 +101,7 @@ private[rows] object Assembly {
           if (vector.size != widths(field))
             throw BadInput(s"a vector has ${vector.size} elements, and not ${widths(field)}")
           batch.hasSparse ||= vector.isSparse
-          vector.spread(to)
+          vector.spread(null, to)
         }
         to += 8L * widths(field)
         field += 1

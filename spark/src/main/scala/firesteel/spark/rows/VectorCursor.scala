@@ -11,7 +11,7 @@ import firesteel.spark.base.Obstacle.BadInput
   *
   * In a row, a nested value's field holds its offset in the upper 32 bits and its length in the lower.
   */
-private[rows] final class VectorCursor {
+private[spark] final class VectorCursor {
   private val struct = new UnsafeRow(4)
   private val array = new UnsafeArrayData
   private var widened = Array.emptyDoubleArray
@@ -63,16 +63,16 @@ private[rows] final class VectorCursor {
     case _ => isNull()
   }
 
-  /** Writes all of its elements to native memory. */
-  def spread(to: Long): Unit =
-    if (!isSparse) Platform.copyMemory(valueBase, values, null, to, 8L * size)
+  /** Writes all of its elements to an array, or with a null `base` to native memory. */
+  def spread(base: AnyRef, to: Long): Unit =
+    if (!isSparse) Platform.copyMemory(valueBase, values, base, to, 8L * size)
     else {
-      Platform.setMemory(to, 0, 8L * size)
+      Platform.setMemory(base, to, 8L * size, 0)
       var entry = 0
       while (entry < entries) {
         val index = Platform.getInt(indexBase, indices + 4L * entry)
         if (index < 0 || index >= size) malformed()
-        Platform.putDouble(null, to + 8L * index, Platform.getDouble(valueBase, values + 8L * entry))
+        Platform.putDouble(base, to + 8L * index, Platform.getDouble(valueBase, values + 8L * entry))
         entry += 1
       }
     }

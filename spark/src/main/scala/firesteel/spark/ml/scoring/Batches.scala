@@ -5,14 +5,15 @@ import scala.util.{Success, Try}
 
 import org.apache.spark.TaskContext
 import org.apache.spark.firesteel.Internals
+import org.apache.spark.ml.linalg.SQLDataTypes.VectorType
 import org.apache.spark.sql.catalyst.InternalRow
-import org.apache.spark.sql.catalyst.expressions.{JoinedRow, UnsafeArrayData, UnsafeRow}
-import org.apache.spark.sql.catalyst.util.ArrayData
+import org.apache.spark.sql.catalyst.expressions.{BoundReference, JoinedRow, UnsafeProjection, UnsafeRow}
 import org.apache.spark.sql.execution.metric.SQLMetric
 import org.apache.spark.unsafe.Platform
 
 import firesteel.engine.NativeModels
 import firesteel.spark.base.{Log, Obstacle}
+import firesteel.spark.rows.VectorCursor
 import firesteel.spark.sites.Site
 
 /** Each task has its own copy. */
@@ -26,6 +27,11 @@ private final class Batches(
   private var hasFailed = false
 
   @transient private lazy val site = spec.inTask()
+
+  @transient private lazy val vector = new VectorCursor
+
+  @transient private lazy val features =
+    UnsafeProjection.create(Seq(BoundReference(ordinal, VectorType, false)))
 
   @transient private lazy val model = {
     val id = scorer.open(site.id)
@@ -75,36 +81,17 @@ private final class Batches(
     }
   }
 
-  /** Returns whether the engine takes the row. A vector is its kind, its size, its indices and its values. */
+  /** Returns whether the engine takes the row. */
   private def spread(row: InternalRow, to: Array[Double], at: Int): Boolean =
     !hasFailed && !row.isNullAt(ordinal) && {
-      val vector = row.getStruct(ordinal, 4)
-      val (isDense, values) = (vector.getByte(0) == 1, vector.getArray(3))
-      val entries = values.numElements()
-      val isTaken =
-        if (isDense) entries == scorer.cols
-        else vector.getInt(1) == scorer.cols && scorer.takesSparse(entries)
-      if (isTaken && isDense) copy(values, to, at)
-      else if (isTaken) {
-        val indices = vector.getArray(2)
-        java.util.Arrays.fill(to, at, at + scorer.cols, 0.0)
-        for (entry <- 0 until entries) to(at + indices.getInt(entry)) = values.getDouble(entry)
+      row match {
+        case unsafe: UnsafeRow => vector.moveToVector(unsafe, ordinal)
+        case other => vector.moveToVector(features(other), 0)
       }
+      val isTaken = vector.size == scorer.cols && (!vector.isSparse || scorer.takesSparse(vector.entries))
+      if (isTaken) vector.spread(to, Platform.DOUBLE_ARRAY_OFFSET + 8L * at)
       isTaken
     }
-
-  private def copy(values: ArrayData, to: Array[Double], at: Int): Unit = values match {
-    case own: UnsafeArrayData =>
-      val first = own.getBaseOffset + UnsafeArrayData.calculateHeaderPortionInBytes(own.numElements)
-      Platform.copyMemory(
-        own.getBaseObject,
-        first,
-        to,
-        Platform.DOUBLE_ARRAY_OFFSET + 8L * at,
-        8L * own.numElements
-      )
-    case _ => values.toDoubleArray().copyToArray(to, at): Unit
-  }
 
   private def run(values: Array[Double]): Option[Array[Double]] =
     try Some(site.placement.guard(NativeModels.score(site.id, model, values)))

@@ -6,7 +6,6 @@ import org.apache.spark.sql.catalyst.rules.Rule
 import org.apache.spark.sql.execution.{SparkPlan, SparkStrategy}
 
 import firesteel.spark.ml.scoring.Transform.{Job, jobs, trees}
-import firesteel.spark.plans.DirectConversions
 
 /** The optimiser's last rule: a step below each projection computes its marked functions, a batch ahead. Spark's
   * function stays behind the result, for the rows that the engine leaves.
@@ -39,11 +38,10 @@ private[scoring] object Extraction extends Rule[LogicalPlan] {
 
   override def apply(plan: LogicalPlan): LogicalPlan = if (jobs.isEmpty) plan else lightened(withSteps(plan))
 
-  /** A function that has been replaced is no longer known as MLlib's, so its conversions come first. */
   private def lightened(plan: LogicalPlan): LogicalPlan =
     if (trees.isEmpty) plan
     else
-      DirectConversions(plan).transformAllExpressions { case udf: ScalaUDF =>
+      plan.transformAllExpressions { case udf: ScalaUDF =>
         Option(trees.get(udf.function)).fold(udf)(_.lighten(udf))
       }
 

@@ -1,22 +1,20 @@
 package firesteel.spark.ml.scoring
 
-import java.io.{ByteArrayInputStream, ByteArrayOutputStream, ObjectOutputStream}
 import java.util.{IdentityHashMap, WeakHashMap}
 
-import scala.util.Using
-
-import org.apache.commons.io.input.ClassLoaderObjectInputStream
 import org.apache.spark.SparkContext
 import org.apache.spark.broadcast.Broadcast
 import org.apache.spark.ml.classification.{GBTClassificationModel, RandomForestClassificationModel}
 import org.apache.spark.sql.catalyst.expressions.ScalaUDF
+
+import firesteel.spark.base.Serial
 
 /** The functions of a classifier's `transform` hold the whole model, so each task would deserialise every tree.
   * Trees never change, so they travel once, by broadcast. The model's parameters still go with each job.
   */
 private[scoring] final class SharedTrees private (sc: SparkContext, private val trees: Array[AnyRef]) {
   private lazy val sent: Broadcast[Array[Byte]] = {
-    val bytes = SharedTrees.write(trees, identity)
+    val bytes = Serial.write(trees)
     SharedTrees.treesIn(bytes, trees): Unit
     sc.broadcast(bytes)
   }
@@ -54,7 +52,7 @@ private[scoring] object SharedTrees {
     protected def writeReplace(): AnyRef = {
       val places = new IdentityHashMap[AnyRef, AnyRef]
       for ((tree, index) <- shared.trees.zipWithIndex) places.put(tree, Place(index))
-      new InTask(write(function, own => places.getOrDefault(own, own)), shared.sent)
+      new InTask(Serial.write(function, own => places.getOrDefault(own, own)), shared.sent)
     }
   }
 
@@ -63,33 +61,14 @@ private[scoring] object SharedTrees {
       extends (Any => Any)
       with Serializable {
     @transient private lazy val function = {
-      val trees = treesIn(sent.value, read[Array[AnyRef]](sent.value)(identity))
-      read[Any => Any](bytes) {
+      val trees = treesIn(sent.value, Serial.read[Array[AnyRef]](sent.value))
+      val resolve: AnyRef => AnyRef = {
         case Place(index) => trees(index)
         case other => other
       }
+      Serial.read[Any => Any](bytes, resolve)
     }
 
     override def apply(value: Any): Any = function(value)
-  }
-
-  private def write(value: AnyRef, replace: AnyRef => AnyRef): Array[Byte] = {
-    val bytes = new ByteArrayOutputStream
-    val writer = new ObjectOutputStream(bytes) {
-      enableReplaceObject(true)
-
-      override def replaceObject(own: AnyRef): AnyRef = replace(own)
-    }
-    Using.resource(writer)(_.writeObject(value))
-    bytes.toByteArray
-  }
-
-  private def read[T](bytes: Array[Byte])(resolve: AnyRef => AnyRef): T = {
-    val reader = new ClassLoaderObjectInputStream(getClass.getClassLoader, new ByteArrayInputStream(bytes)) {
-      enableResolveObject(true)
-
-      override def resolveObject(own: AnyRef): AnyRef = resolve(own)
-    }
-    Using.resource(reader)(_.readObject().asInstanceOf[T])
   }
 }

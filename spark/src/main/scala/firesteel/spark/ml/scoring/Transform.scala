@@ -8,6 +8,7 @@ import org.apache.spark.sql.catalyst.expressions.{Alias, ScalaUDF}
 import org.apache.spark.sql.firesteel.SqlInternals
 
 import firesteel.spark.calls.{Call, Dispatch}
+import firesteel.spark.plans.DirectConversions
 import firesteel.spark.seam.{Invocation, Links}
 import firesteel.spark.sites.Site
 
@@ -33,7 +34,7 @@ object Transform {
       "Batches",
       "SharedTrees"
     )
-      .map("ml.scoring." + _): _*
+      .map("ml.scoring." + _) :+ "rows.VectorCursor": _*
   )
 
   def hook(invocation: Invocation): AnyRef = Scorer
@@ -53,12 +54,15 @@ object Transform {
     // What a fork lacks must show now, and not in the query.
     Internals.setInputFile(Internals.inputFile)
     val job = new Job(call.operation, Site.probe(call), scorer())
-    val (all, earlier) = (functionsOf(scored), functionsOf(invocation.dataset).map(_._2).toSet)
+    val all = functionsOf(scored)
     all.collectFirst { case (`column`, function) => jobs.put(function, job) }: Unit
     for {
       shared <- SharedTrees.of(call.application.sc, invocation.self[AnyRef])
+      earlier = functionsOf(invocation.dataset).map(_._2).toSet
       (_, function) <- all if !earlier(function)
     } trees.put(function, shared)
+    // In this order: a function that `Extraction` has replaced is no longer known as MLlib's.
+    DirectConversions.install(scored.sparkSession)
     SqlInternals.extend(scored.sparkSession, Extraction, Some(Extraction.Planner))
     scored
   }

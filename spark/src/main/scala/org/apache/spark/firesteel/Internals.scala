@@ -5,7 +5,6 @@ import org.apache.spark.rdd.InputFileBlockHolder
 import org.apache.spark.scheduler.ExecutorCacheTaskLocation
 import org.apache.spark.scheduler.local.LocalSchedulerBackend
 import org.apache.spark.storage.RDDBlockId
-import org.apache.spark.util.Utils
 
 /** What Spark's core keeps private to its own packages. */
 object Internals {
@@ -73,8 +72,4 @@ object Internals {
   def setInputFile(file: (AnyRef, Long, Long)): Unit =
     if (file._2 < 0) InputFileBlockHolder.unset()
     else InputFileBlockHolder.set(file._1.toString, file._2, file._3)
-
-  def serialize(value: Any): Array[Byte] = Utils.serialize(value)
-
-  def deserialize[T](bytes: Array[Byte]): T = Utils.deserialize[T](bytes, getClass.getClassLoader)
 }
