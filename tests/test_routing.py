@@ -3,10 +3,11 @@
 import ctypes.util
 import time
 
+import numpy as np
 import pytest
 from pyspark.errors import IllegalArgumentException, UnsupportedOperationException
 from pyspark.ml.classification import LogisticRegression
-from pyspark.mllib.linalg import DenseMatrix
+from pyspark.mllib.linalg import DenseMatrix, SparseVector
 from pyspark.mllib.linalg.distributed import RowMatrix
 from pyspark.sql import Observation
 from pyspark.sql.functions import count
@@ -14,6 +15,7 @@ from pyspark.sql.functions import count
 import firesteel
 from cancelling import assert_cancelling_frees_the_rows, endless_fit
 from support import (
+    assert_close,
     assert_same_model,
     counting_jobs,
     fit_on,
@@ -70,22 +72,28 @@ def test_auto_gives_a_reason_unless_it_uses_a_gpu(spark, frame):
 
 
 @pytest.mark.parametrize(
-    ("cols", "stated_rows", "changes", "is_sparks"),
-    [
-        (15, 0, {}, True),
-        (16, 2, {}, True),
-        (16, 0, {}, False),
-        (15, 2, {"strict": "true"}, False),
-        (15, 2, {"backend": "cpu"}, False),
-    ],
+    ("cols", "changes", "is_sparks"),
+    [(15, {}, True), (16, {}, False), (15, {"strict": "true"}, False), (15, {"backend": "cpu"}, False)],
 )
-def test_auto_leaves_a_small_product_of_rows_to_spark(spark, cols, stated_rows, changes, is_sparks):
-    rows = RowMatrix(spark.sparkContext.parallelize([[1.0], [2.0]], 1), stated_rows)
+def test_auto_leaves_a_thin_product_of_rows_to_spark(spark, cols, changes, is_sparks):
+    rows = RowMatrix(spark.sparkContext.parallelize([[1.0], [2.0]], 1))
     with settings(spark, **{"strict": "false"} | changes):
         product = rows.multiply(DenseMatrix(1, cols, [3.0] * cols))
     record = last_record(spark)
     assert [list(row) for row in product.rows.collect()] == [[3.0] * cols, [6.0] * cols]
     assert (record["backend"] == "spark") == ("faster in Spark" in str(record["reason"])) == is_sparks
+
+
+def test_a_product_loses_no_row_where_a_task_turns_from_the_jvm_to_the_engine(spark):
+    rng = np.random.default_rng(0)
+    x, a, b = (rng.normal(size=shape) for shape in [(60, 200), (200, 100), (100, 16)])
+    x[::3, 5:] = 0
+    vectors = [SparseVector(200, enumerate(row[:5])) if not row[5] else row for row in x]
+    product = RowMatrix(spark.sparkContext.parallelize(vectors, 2))
+    with settings(spark, strict="false"):
+        for factor in (a, b):
+            product = product.multiply(DenseMatrix(*factor.shape, factor.ravel("F")))
+    assert_close([row.toArray() for row in product.rows.collect()], x @ a @ b, 1e-12)
 
 
 def test_iterations_start_no_jobs(spark, backend, frame):

@@ -19,6 +19,7 @@ OTHER_JAVA = {"3.5.10": 8, "4.0.5": 21, "4.1.4": 21, "4.2.1": 25}
 PARITY = [
     *("logistic_cases", "regression", "bayes", "clustering", "statistics", "trees", "factors", "network"),
     *("scoring", "evaluators", "assembly", "pipelines", "sorting", "residency", "algebra_local", "kernels"),
+    "long_vectors",
 ]
 
 

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use firesteel_core::{Loss, Op};
-use firesteel_learn::{Entrants, Equations, Lottery, Problem, long_combine, long_dot, seed_centres};
+use firesteel_learn::{Entrants, Equations, Lottery, Problem, Sweep, long_dot, seed_centres};
 use jni::objects::{JDoubleArray, JIntArray, JLongArray, JString, ReleaseMode};
 use jni::sys::{jboolean, jdouble, jint, jlong};
 
@@ -24,11 +24,29 @@ natives! {
         Ok(long_dot(&a, &b, size(cores)?)?)
     }
 
-    fn combine<'l>(env, total: JDoubleArray<'l>, own: jdouble, factor: jdouble, term: JDoubleArray<'l>, cores: jint) -> () {
-        assert!(!env.is_same_object(&total, &term)?);
-        // SAFETY: they differ, one thread has them, and nothing calls the JVM while they are held.
-        let (mut total, term) = unsafe { (total.get_elements_critical(env, ReleaseMode::CopyBack)?, term.get_elements_critical(env, ReleaseMode::NoCopyBack)?) };
-        Ok(long_combine(&mut total, own, factor, &term, size(cores)?)?)
+    fn sweep<'l>(
+        env,
+        total: JDoubleArray<'l>,
+        from: JDoubleArray<'l>,
+        own: jdouble,
+        factor: jdouble,
+        term: JDoubleArray<'l>,
+        probe: JDoubleArray<'l>,
+        cores: jint
+    ) -> jdouble {
+        for other in [&from, &term, &probe] {
+            assert!(!env.is_same_object(&total, other)?);
+        }
+        // SAFETY: only the total is written, one thread has it, and nothing calls the JVM while they are held.
+        let (mut total, from, term, probe) = unsafe {
+            (
+                total.get_elements_critical(env, ReleaseMode::CopyBack)?,
+                from.get_elements_critical(env, ReleaseMode::NoCopyBack)?,
+                term.get_elements_critical(env, ReleaseMode::NoCopyBack)?,
+                probe.get_elements_critical(env, ReleaseMode::NoCopyBack)?,
+            )
+        };
+        Ok(Sweep { from: &from, own, factor, term: &term, probe: &probe }.over(&mut total, size(cores)?)?)
     }
 
     fn lottery<'l>(

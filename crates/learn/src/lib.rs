@@ -36,5 +36,5 @@ pub use normal::Equations;
 pub use problem::Problem;
 pub use seeding::seed_centres;
 pub use solver::Solver;
-pub use vector::{long_combine, long_dot};
+pub use vector::{Sweep, long_dot};
 pub use worker::Worker;

@@ -49,16 +49,31 @@ pub fn long_dot(a: &[f64], b: &[f64], threads: usize) -> Result<f64> {
     Ok(on_threads(threads, || Ok(shares.map(|(a, b)| dot(a, b)).collect::<Vec<_>>()))?.iter().sum())
 }
 
-/// total = own·total + factor·term, of which the term may be empty.
-pub fn long_combine(total: &mut [f64], own: f64, factor: f64, term: &[f64], threads: usize) -> Result<()> {
-    let combine = |(share, total): (usize, &mut [f64])| {
-        if own != 1.0 {
-            rescale(total, own);
-        }
-        add_scaled(total, factor, term.get(share * SHARE..).unwrap_or_default());
-    };
-    on_threads(threads, || {
-        total.par_chunks_mut(SHARE).enumerate().for_each(combine);
-        Ok(())
-    })
+/// total = own·from + factor·term, and then total·probe, in one trip through memory.
+/// An empty `from` is the total itself, and an empty term or probe is zero.
+pub struct Sweep<'a> {
+    pub from: &'a [f64],
+    pub own: f64,
+    pub factor: f64,
+    pub term: &'a [f64],
+    pub probe: &'a [f64],
+}
+
+impl<'a> Sweep<'a> {
+    pub fn over(&self, total: &mut [f64], threads: usize) -> Result<f64> {
+        let sweep = |(share, total): (usize, &mut [f64])| {
+            let range = share * SHARE..share * SHARE + total.len();
+            let part = |whole: &'a [f64]| if whole.is_empty() { whole } else { &whole[range.clone()] };
+            if !self.from.is_empty() {
+                total.copy_from_slice(part(self.from));
+            }
+            if self.own != 1.0 {
+                rescale(total, self.own);
+            }
+            add_scaled(total, self.factor, part(self.term));
+            if self.probe.is_empty() { 0.0 } else { dot(total, part(self.probe)) }
+        };
+        let shares = total.par_chunks_mut(SHARE).enumerate();
+        Ok(on_threads(threads, || Ok(shares.map(sweep).collect::<Vec<_>>()))?.iter().sum())
+    }
 }

@@ -195,6 +195,10 @@ public final class Native {
 
   public static native double dot(double[] a, double[] b, int cores);
 
-  /** total = own·total + factor·term. The term is another array, and may be empty. */
-  public static native void combine(double[] total, double own, double factor, double[] term, int cores);
+  /**
+   * Sets total = own·from + factor·term, and returns total·probe. The others are not `total`. Each may be
+   * empty: then `from` is the total itself, and the term or the probe is zero.
+   */
+  public static native double sweep(
+      double[] total, double[] from, double own, double factor, double[] term, double[] probe, int cores);
 }

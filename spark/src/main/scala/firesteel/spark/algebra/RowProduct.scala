@@ -18,8 +18,11 @@ import firesteel.spark.sites.{Handle, Site}
 /** `RowMatrix.multiply`. It is lazy as in Spark: each task streams its rows through the engine. */
 object RowProduct extends Adapter {
 
-  /** With fewer columns in the factor, or fewer terms in all, to copy the rows takes longer than Spark's product. */
-  private val (leastCols, leastTerms) = (16, 1e7)
+  /** With fewer columns in the factor, to copy the rows takes longer than Spark's product. */
+  private val LeastCols = 16
+
+  /** A task's first terms take the JVM about as long as the engine takes to get ready. */
+  private val FirstTerms = 500000L
 
   override def run(invocation: Invocation, call: Call): AnyRef = {
     val (source, origins) = (invocation.self[RowMatrix], call.application.part(new Origins).rowProducts)
@@ -29,11 +32,8 @@ object RowProduct extends Adapter {
     }
     if (!factor.values.forall(_.isFinite))
       throw Declined("Spark's product of sparse rows treats NaN and infinity in a way of its own")
-    val statedRows = Imports.stated(classOf[RowMatrix], source).head
-    val isSmall =
-      factor.numCols < leastCols || statedRows > 0 && statedRows.toDouble * factor.values.length < leastTerms
-    if (isSmall && call.settings.backend == Settings.Auto && !call.settings.strict)
-      throw NoGain("so small a product is faster in Spark")
+    val mayChoose = call.settings.backend == Settings.Auto && !call.settings.strict
+    if (mayChoose && factor.numCols < LeastCols) throw NoGain("so thin a product is faster in Spark")
     val earlier = Option(origins.get(source.rows)).filter(_ =>
       source.rows.getStorageLevel == StorageLevel.NONE && !source.rows.isCheckpointed
     )
@@ -43,32 +43,53 @@ object RowProduct extends Adapter {
     val factors = before :+ new DenseMatrix(factor.numRows, factor.numCols, factor.toArray)
     val product = Evaluation.using(call) { evaluation =>
       if (!evaluation.sc.isLocal) evaluation.probe()
-      multiply(rows, factors, evaluation.spec)
+      val firstRows = if (mayChoose) FirstTerms / factors.map(_.values.length.toLong).sum.max(1) else 0
+      multiply(rows, factors, firstRows.toInt, evaluation.spec)
     }
     origins.put(product, (rows, factors))
-    new RowMatrix(product, statedRows, factor.numCols)
+    new RowMatrix(product, Imports.stated(classOf[RowMatrix], source).head, factor.numCols)
   }
 
-  private def multiply(rows: RDD[Vector], factors: Seq[DenseMatrix], spec: Site.Spec): RDD[Vector] = {
+  /** @param firstRows of each task stay in the JVM, so that a short task never waits for the engine */
+  private def multiply(
+      rows: RDD[Vector],
+      factors: Seq[DenseMatrix],
+      firstRows: Int,
+      spec: Site.Spec
+  ): RDD[Vector] = {
     val sent = rows.sparkContext.broadcast(Wire.pack(factors.toVector))
     rows.mapPartitions { own =>
-      val (site, chain) = Tasks.open(spec) { site =>
-        val all = Wire.unpack[Seq[DenseMatrix]](sent.value).map(site.block(0, 0, _))
-        all.reduce((a, b) => Using.resources(a, b)(Handle.of("product", _, _)()))
+      val (all, rest) = (Wire.unpack[Seq[DenseMatrix]](sent.value), own.buffered)
+      val turned = all.map(_.transpose)
+      // The engine names what is wrong with a row.
+      def hasSoundRow = rest.hasNext && rest.head != null && rest.head.size == all.head.numRows
+      val first = Iterator.range(0, firstRows).takeWhile(_ => hasSoundRow)
+      first.map(_ => turned.foldLeft(rest.next())((row, factor) => factor.multiply(row))) ++ {
+        if (rest.hasNext) onEngine(rest, all, spec) else Iterator.empty
       }
-      new RowBatches(site, RowBatches.numbered(own)).flatMap { case (region, batch) =>
-        val product = Using.Manager { use =>
-          val band = use(Handle.of("slice", use(batch))(region.top, region.top + region.rows, 0, region.cols))
-          new Handle(
-            use(Handle.of("product", band, chain)())
-              .use(NativeAlgebra.evaluate(site.id, InTask, true, "value", _, Array(), Array()))
-              .head
-          )
-        }.get
-        RowBatches.read(site, product, product.whole, isSparse = false, product.cols.toDouble) ++ {
-          product.close()
-          Iterator.empty
-        }
+    }
+  }
+
+  private def onEngine(
+      rows: Iterator[Vector],
+      factors: Seq[DenseMatrix],
+      spec: Site.Spec
+  ): Iterator[Vector] = {
+    val (site, chain) = Tasks.open(spec) { site =>
+      factors.map(site.block(0, 0, _)).reduce((a, b) => Using.resources(a, b)(Handle.of("product", _, _)()))
+    }
+    new RowBatches(site, RowBatches.numbered(rows)).flatMap { case (region, batch) =>
+      val product = Using.Manager { use =>
+        val band = use(Handle.of("slice", use(batch))(region.top, region.top + region.rows, 0, region.cols))
+        new Handle(
+          use(Handle.of("product", band, chain)())
+            .use(NativeAlgebra.evaluate(site.id, InTask, true, "value", _, Array(), Array()))
+            .head
+        )
+      }.get
+      RowBatches.read(site, product, product.whole, isSparse = false, product.cols.toDouble) ++ {
+        product.close()
+        Iterator.empty
       }
     }
   }

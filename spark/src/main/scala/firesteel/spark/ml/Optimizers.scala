@@ -19,19 +19,23 @@ private[ml] object Optimizers {
 
   /** As Spark makes it, for points of this length. */
   def lbfgs(call: Call, length: Int, maxIterations: Int, tolerance: Double): Optimizer =
-    if (length < LongVectors.Least) new LBFGS[DenseVector[Double]](maxIterations, Corrections, tolerance)
-    else new LBFGS(maxIterations, Corrections, tolerance)(LongVectors.space(call.driverCores))
+    if (length < LongLbfgs.Least) new LBFGS[DenseVector[Double]](maxIterations, Corrections, tolerance)
+    else new LongLbfgs(maxIterations, Corrections, tolerance, call.driverCores)
 
+  /** The objective leaves its argument as it is, and returns a new gradient. */
   def iterate(optimizer: Optimizer, start: Array[Double])(
       objective: Array[Double] => (Double, Array[Double])
   ): Minimum = {
     val function: DiffFunction[DenseVector[Double]] = point => {
-      val (value, gradient) = objective(LongVectors.values(point))
+      val (value, gradient) = objective(
+        if (point.data.length == point.length && point.stride == 1) point.data else point.toArray
+      )
       (value, DenseVector(gradient))
     }
     val history = mutable.ArrayBuilder.make[Double]
     var point = DenseVector(start)
-    optimizer.iterations(new CachedDiffFunction(function), point).foreach { state =>
+    val asked = if (optimizer.isInstanceOf[LongLbfgs]) function else new CachedDiffFunction(function)
+    optimizer.iterations(asked, point).foreach { state =>
       history += state.adjustedValue
       point = state.x
     }

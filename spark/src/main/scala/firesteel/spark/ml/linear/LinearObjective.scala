@@ -89,40 +89,53 @@ private[linear] final class LinearObjective(
     point
   }
 
+  /** For the engine: the slopes, the intercepts and the loss's parameters. Each round writes it anew. */
+  private lazy val coefficients = new Array[Double](slopes + width + loss.parameters(0).length)
+
   /** The objective and its gradient. */
   def evaluate(point: Array[Double]): (Double, Array[Double]) = {
-    val (fitted, parameters) = (slopes + intercepts(point), loss.parameters(point.last))
-    val coefficients = new Array[Double](slopes + width + parameters.length)
-    point.copyToArray(coefficients, 0, fitted): Unit
-    parameters.copyToArray(coefficients, slopes + width): Unit
-    eachSlope { (col, k) =>
-      coefficients(col * width + k) *= scale(col)
-      coefficients(slopes + k) -= coefficients(col * width + k) * offset(col)
-    }
+    val fitted = slopes + intercepts(point)
+    for (at <- slopes until slopes + width) coefficients(at) = if (at < fitted) point(at) else 0
+    loss.parameters(point.last).copyToArray(coefficients, slopes + width): Unit
+    unscale(point, coefficients)
     val sums = rows.reduce(Op(loss.name, cols, width, coefficients, shift.ifAny))
 
     val (total, gradient) = (rows.labels.weightSum, new Array[Double](point.length))
-    var penalty = 0.0
-    eachSlope { (col, k) =>
-      val at = col * width + k
-      gradient(at) = scale(col) * (sums(at) - sums(slopes + k) * offset(col)) / total + ridge(col) * point(at)
-      penalty += ridge(col) * point(at) * point(at)
-    }
+    val penalty = differentiate(point, sums, total, gradient)
     for (at <- slopes until fitted) gradient(at) = sums(at) / total
     if (loss.hasScale) gradient(fitted) = sums(slopes + width + 1) / total
     (sums(slopes + width) / total + penalty / 2, gradient)
   }
 
-  private def eachSlope(body: (Int, Int) => Unit): Unit = {
-    var col = 0
-    while (col < cols) {
-      var k = 0
-      while (k < width) {
-        body(col, k)
-        k += 1
-      }
-      col += 1
+  /** Writes the slopes β, and takes β·offset off the intercepts. */
+  private def unscale(point: Array[Double], to: Array[Double]): Unit = {
+    var at, col, k = 0
+    while (at < slopes) {
+      to(at) = point(at) * scale(col)
+      to(slopes + k) -= to(at) * offset(col)
+      at += 1
+      k += 1
+      if (k == width) { k = 0; col += 1 }
     }
+  }
+
+  /** Writes the slopes' derivatives, and returns Σ ridge·u². */
+  private def differentiate(
+      point: Array[Double],
+      sums: Array[Double],
+      total: Double,
+      to: Array[Double]
+  ): Double = {
+    var at, col, k = 0
+    var penalty = 0.0
+    while (at < slopes) {
+      to(at) = scale(col) * (sums(at) - sums(slopes + k) * offset(col)) / total + ridge(col) * point(at)
+      penalty += ridge(col) * point(at) * point(at)
+      at += 1
+      k += 1
+      if (k == width) { k = 0; col += 1 }
+    }
+    penalty
   }
 }
 
