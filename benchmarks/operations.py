@@ -179,7 +179,7 @@ def scoring() -> dict[str, Operation]:
         "score-forest": transform(lambda _: classification.RandomForestClassifier(seed=1)),
         "score-boosting": transform(lambda _: classification.GBTClassifier(seed=1)),
         # About the fewest centres that the engine takes.
-        "score-k-means": transform(lambda _: clustering.KMeans(k=205, maxIter=2, seed=1)),
+        "score-k-means": transform(lambda _: clustering.KMeans(k=410, maxIter=2, seed=1)),
         "recommend": Operation(lambda inputs: ALS(maxIter=2).fit(inputs.ratings()), recommend, float, 1e-5),
     }
 

@@ -72,11 +72,17 @@ def test_auto_gives_a_reason_unless_it_uses_a_gpu(spark, frame):
 
 
 @pytest.mark.parametrize(
-    ("cols", "changes", "is_sparks"),
-    [(15, {}, True), (16, {}, False), (15, {"strict": "true"}, False), (15, {"backend": "cpu"}, False)],
+    ("cols", "stated_rows", "changes", "is_sparks"),
+    [
+        (15, 0, {}, True),
+        (16, 2, {}, True),
+        (16, 0, {}, False),
+        (15, 2, {"strict": "true"}, False),
+        (15, 2, {"backend": "cpu"}, False),
+    ],
 )
-def test_auto_leaves_a_thin_product_of_rows_to_spark(spark, cols, changes, is_sparks):
-    rows = RowMatrix(spark.sparkContext.parallelize([[1.0], [2.0]], 1))
+def test_auto_leaves_a_small_product_of_rows_to_spark(spark, cols, stated_rows, changes, is_sparks):
+    rows = RowMatrix(spark.sparkContext.parallelize([[1.0], [2.0]], 1), stated_rows)
     with settings(spark, **{"strict": "false"} | changes):
         product = rows.multiply(DenseMatrix(1, cols, [3.0] * cols))
     record = last_record(spark)

@@ -19,9 +19,9 @@ X[:, 0] = (LABELS + np.arange(400) % 2 * 3) % 5
 ESTIMATORS = {
     "perceptron": lambda: MultilayerPerceptronClassifier(layers=[40, 50, 3], maxIter=3),
     "forest": lambda: RandomForestClassifier(numTrees=70, leafCol="leaf"),
-    "k-means": lambda: KMeans(k=104, maxIter=1),
+    "k-means": lambda: KMeans(k=205, maxIter=1),
     "boosting": lambda: GBTRegressor(maxIter=20),
-    "cosine": lambda: KMeans(k=104, maxIter=1, distanceMeasure="cosine"),
+    "cosine": lambda: KMeans(k=205, maxIter=1, distanceMeasure="cosine"),
     "regression forest": lambda: RandomForestRegressor(numTrees=20),
     "boosted classes": lambda: GBTClassifier(maxIter=20, labelCol="weight").setThresholds([0.3, 0.7]),
 }

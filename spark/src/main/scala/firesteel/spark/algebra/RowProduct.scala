@@ -18,8 +18,8 @@ import firesteel.spark.sites.{Handle, Site}
 /** `RowMatrix.multiply`. It is lazy as in Spark: each task streams its rows through the engine. */
 object RowProduct extends Adapter {
 
-  /** With fewer columns in the factor, to copy the rows takes longer than Spark's product. */
-  private val LeastCols = 16
+  /** With fewer columns in the factor, or fewer terms in all, to copy the rows takes longer than Spark's product. */
+  private val (leastCols, leastTerms) = (16, 1e7)
 
   /** A task's first terms take the JVM about as long as the engine takes to get ready. */
   private val FirstTerms = 500000L
@@ -33,7 +33,10 @@ object RowProduct extends Adapter {
     if (!factor.values.forall(_.isFinite))
       throw Declined("Spark's product of sparse rows treats NaN and infinity in a way of its own")
     val mayChoose = call.settings.backend == Settings.Auto && !call.settings.strict
-    if (mayChoose && factor.numCols < LeastCols) throw NoGain("so thin a product is faster in Spark")
+    val statedRows = Imports.stated(classOf[RowMatrix], source).head
+    val isSmall =
+      factor.numCols < leastCols || statedRows > 0 && statedRows.toDouble * factor.values.length < leastTerms
+    if (mayChoose && isSmall) throw NoGain("so small a product is faster in Spark")
     val earlier = Option(origins.get(source.rows)).filter(_ =>
       source.rows.getStorageLevel == StorageLevel.NONE && !source.rows.isCheckpointed
     )
@@ -47,7 +50,7 @@ object RowProduct extends Adapter {
       multiply(rows, factors, firstRows.toInt, evaluation.spec)
     }
     origins.put(product, (rows, factors))
-    new RowMatrix(product, Imports.stated(classOf[RowMatrix], source).head, factor.numCols)
+    new RowMatrix(product, statedRows, factor.numCols)
   }
 
   /** @param firstRows of each task stay in the JVM, so that a short task never waits for the engine */

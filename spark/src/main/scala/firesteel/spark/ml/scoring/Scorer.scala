@@ -41,7 +41,7 @@ private[scoring] sealed abstract class Scorer(val cols: Int, val width: Int) ext
 private[scoring] object Scorer {
 
   /** Estimates of the sizes below which a batch costs more than it saves. */
-  private val (leastTrees, leastCentreValues) = (8, 4096)
+  private val (leastTrees, leastCentreValues) = (8, 8192)
 
   /** Wider rows are nearly always sparse, and trees read few of their values. */
   private val MostTreeCols = 2048
