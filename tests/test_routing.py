@@ -90,16 +90,25 @@ def test_auto_leaves_a_small_product_of_rows_to_spark(spark, cols, stated_rows, 
     assert (record["backend"] == "spark") == ("faster in Spark" in str(record["reason"])) == is_sparks
 
 
+def product_under_auto(spark, vectors, *factors):
+    product = RowMatrix(spark.sparkContext.parallelize(vectors, 2))
+    with settings(spark, strict="false"):
+        for factor in factors:
+            product = product.multiply(DenseMatrix(*factor.shape, factor.ravel("F")))
+    return np.array([row.toArray() for row in product.rows.collect()])
+
+
 def test_a_product_loses_no_row_where_a_task_turns_from_the_jvm_to_the_engine(spark):
     rng = np.random.default_rng(0)
     x, a, b = (rng.normal(size=shape) for shape in [(60, 200), (200, 100), (100, 16)])
     x[::3, 5:] = 0
     vectors = [SparseVector(200, enumerate(row[:5])) if not row[5] else row for row in x]
-    product = RowMatrix(spark.sparkContext.parallelize(vectors, 2))
-    with settings(spark, strict="false"):
-        for factor in (a, b):
-            product = product.multiply(DenseMatrix(*factor.shape, factor.ravel("F")))
-    assert_close([row.toArray() for row in product.rows.collect()], x @ a @ b, 1e-12)
+    assert_close(product_under_auto(spark, vectors, a), x @ a, 1e-12)
+    assert_close(product_under_auto(spark, vectors, a, b), x @ a @ b, 1e-12)
+
+
+def test_rows_of_no_elements_have_a_product_of_zeros(spark):
+    assert product_under_auto(spark, [np.zeros(0)] * 2, np.zeros((0, 16))).tolist() == [[0.0] * 16] * 2
 
 
 def test_iterations_start_no_jobs(spark, backend, frame):

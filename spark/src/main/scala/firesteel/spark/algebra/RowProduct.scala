@@ -22,7 +22,7 @@ object RowProduct extends Adapter {
   private val (leastCols, leastTerms) = (16, 1e7)
 
   /** A task's first terms take the JVM about as long as the engine takes to get ready. */
-  private val FirstTerms = 500000L
+  private val FirstTerms = 500000
 
   override def run(invocation: Invocation, call: Call): AnyRef = {
     val (source, origins) = (invocation.self[RowMatrix], call.application.part(new Origins).rowProducts)
@@ -46,8 +46,9 @@ object RowProduct extends Adapter {
     val factors = before :+ new DenseMatrix(factor.numRows, factor.numCols, factor.toArray)
     val product = Evaluation.using(call) { evaluation =>
       if (!evaluation.sc.isLocal) evaluation.probe()
-      val firstRows = if (mayChoose) FirstTerms / factors.map(_.values.length.toLong).sum.max(1) else 0
-      multiply(rows, factors, firstRows.toInt, evaluation.spec)
+      // BLAS refuses an empty factor, and the engine takes a chain in another order.
+      val startsInJvm = mayChoose && factor.values.nonEmpty && before.isEmpty
+      multiply(rows, factors, if (startsInJvm) FirstTerms / factor.values.length else 0, evaluation.spec)
     }
     origins.put(product, (rows, factors))
     new RowMatrix(product, statedRows, factor.numCols)
@@ -63,11 +64,11 @@ object RowProduct extends Adapter {
     val sent = rows.sparkContext.broadcast(Wire.pack(factors.toVector))
     rows.mapPartitions { own =>
       val (all, rest) = (Wire.unpack[Seq[DenseMatrix]](sent.value), own.buffered)
-      val turned = all.map(_.transpose)
+      val turned = all.head.transpose
       // The engine names what is wrong with a row.
       def hasSoundRow = rest.hasNext && rest.head != null && rest.head.size == all.head.numRows
       val first = Iterator.range(0, firstRows).takeWhile(_ => hasSoundRow)
-      first.map(_ => turned.foldLeft(rest.next())((row, factor) => factor.multiply(row))) ++ {
+      first.map(_ => turned.multiply(rest.next())) ++ {
         if (rest.hasNext) onEngine(rest, all, spec) else Iterator.empty
       }
     }
