@@ -106,10 +106,19 @@ def test_a_tie_between_centres_is_sparks_to_break(spark, backend, frame):
     model = trained("k-means", frame)
     centres = np.array(model.clusterCenters())
     nearest = np.linalg.norm(centres[:, None] - centres, axis=2).argsort()[:, 1]
-    between = settled(frame_of(spark, (centres + centres[nearest]) / 2, np.zeros(60)))
+    between = settled(frame_of(spark, (centres + centres[nearest]) / 2, np.zeros(len(centres))))
     assert compare_tables(spark, backend, lambda: model.transform(between)) == 0
-    unknown = frame_of(spark, X[:2] * [[1], [np.nan]], np.zeros(2))
-    assert_same_error(spark, backend, lambda: model.transform(unknown).collect(), "FAILED_EXECUTE_UDF")
+
+
+@pytest.mark.conformance
+def test_a_row_of_nan_is_sparks_to_place_or_to_refuse(spark, backend, frame):
+    """Spark refuses it only with few centres, where it has their distances to each other."""
+    many, unknown = trained("k-means", frame), frame_of(spark, X[:2] * [[1], [np.nan]], np.zeros(2))
+    compare(spark, backend, lambda: [row.prediction for row in many.transform(unknown).collect()])
+    wide = np.tile(X, 4)
+    few = fit_on("cpu", KMeans(k=60, maxIter=1, seed=1), frame_of(spark, wide, LABELS))
+    unknown = frame_of(spark, wide[:2] * [[1], [np.nan]], np.zeros(2))
+    assert_same_error(spark, backend, lambda: few.transform(unknown).collect(), "FAILED_EXECUTE_UDF")
 
 
 @pytest.mark.conformance
