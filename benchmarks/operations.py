@@ -176,6 +176,10 @@ def scoring() -> dict[str, Operation]:
 
     return {
         "score-perceptron": transform(perceptron),
+        # About the fewest weights that `auto` gives to a GPU.
+        "score-wide-perceptron": transform(
+            lambda inputs: perceptron(inputs).setLayers([inputs.cols, 180, 2])
+        ),
         "score-forest": transform(lambda _: classification.RandomForestClassifier(seed=1)),
         "score-boosting": transform(lambda _: classification.GBTClassifier(seed=1)),
         # About the fewest centres that the engine takes.

@@ -148,7 +148,7 @@ def main() -> None:
     slower = []
     for name in names:
         for rows in args.rows:
-            print(f"{name:21}{rows:7}   ", end="", flush=True)
+            print(f"{name:22}{rows:7}   ", end="", flush=True)
             if bench:
                 inputs = Inputs(bench, rows, args.cols)
                 place, turn = check(OPERATIONS[name], inputs), in_one_jvm(OPERATIONS[name], inputs)

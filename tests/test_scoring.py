@@ -12,7 +12,17 @@ from pyspark.sql.functions import array, col, input_file_name, raise_error, when
 
 import firesteel
 from parity import assert_same, assert_same_error, compare, on, slow
-from support import fit_on, frame_of, frame_of_rows, held_bytes, logistic_rows, metric_of, settings, settled
+from support import (
+    fit_on,
+    frame_of,
+    frame_of_rows,
+    held_bytes,
+    last_record,
+    logistic_rows,
+    metric_of,
+    settings,
+    settled,
+)
 
 X, LABELS = logistic_rows(1, 400, 40, classes=3, density=0.8)
 X[:, 0] = (LABELS + np.arange(400) % 2 * 3) % 5
@@ -59,6 +69,17 @@ def test_the_same_columns_and_values(spark, backend, frame, kind):
         compare_tables(spark, backend, lambda: model.transform(frame.where("label > 0")).drop("features"))
         == (LABELS > 0).sum()
     )
+
+
+@pytest.mark.parametrize(("hidden", "is_light"), [(93, True), (94, False)])
+def test_auto_keeps_a_small_perceptron_off_the_gpu(spark, frame, hidden, is_light):
+    estimator = MultilayerPerceptronClassifier(layers=[40, hidden, 3], maxIter=1, seed=1)
+    model = fit_on("cpu", estimator, frame)
+    with settings(spark, backend="auto"):
+        table = model.transform(frame).select("prediction")
+    record = last_record(spark)
+    assert len(table.collect()) == scored_rows(table) == len(X)
+    assert (record["backend"] == "cpu" and "faster on the CPU" in record["reason"]) == is_light
 
 
 def test_a_large_forests_trees_stay_out_of_its_tasks_and_its_parameters_do_not(spark, frame):

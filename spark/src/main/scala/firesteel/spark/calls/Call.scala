@@ -54,6 +54,12 @@ final class Call(val operation: String, val application: Application, var settin
   /** For work that `spark.firesteel.precision` does not apply to. */
   def useFloat64(): Unit = settings = settings.copy(precision = Settings.Float64)
 
+  /** For work that would not gain from a GPU. A backend that the user named stays. */
+  def preferCpu(reason: String): Unit = if (settings.backend == Settings.Auto) {
+    settings = settings.copy(backend = Settings.Cpu)
+    reasons += reason
+  }
+
   /** Each usage is a peak, and the bytes to the device, from it and to the disk. */
   def addTraffic(usages: Seq[Seq[Long]]): Unit = {
     bytesToDevice += usages.map(_(1)).sum

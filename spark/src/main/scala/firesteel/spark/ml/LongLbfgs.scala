@@ -105,7 +105,7 @@ private[ml] final class LongLbfgs(maxIterations: Int, corrections: Int, toleranc
     kept
   }
 
-  private def dot(a: Array[Double], b: Array[Double]): Double = onDriver(Native.dot(a, b, cores))
+  private def dot(a: Array[Double], b: Array[Double]): Double = LongLbfgs.dot(a, b, cores)
 
   private def length(vector: V): Double = math.sqrt(dot(vector.data, vector.data))
 
@@ -126,10 +126,12 @@ private[ml] object LongLbfgs {
 
   private val Absent = Array.emptyDoubleArray
 
+  private def dot(a: Array[Double], b: Array[Double], cores: Int): Double = onDriver(Native.dot(a, b, cores))
+
   /** For the norms of the stopping rule. */
   private def space(cores: Int): MutableInnerProductModule[DenseVector[Double], Double] = {
     implicit val inner: OpMulInner.Impl2[DenseVector[Double], DenseVector[Double], Double] = (a, b) =>
-      onDriver(Native.dot(a.data, b.data, cores))
+      dot(a.data, b.data, cores)
     MutableInnerProductModule.make[DenseVector[Double], Double]
   }
 

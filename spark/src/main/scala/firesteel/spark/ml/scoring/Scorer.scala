@@ -29,6 +29,9 @@ private[scoring] sealed abstract class Scorer(val cols: Int, val width: Int) ext
   /** Whether a sparse row with so many entries gains from being made dense. */
   def takesSparse(entries: Int): Boolean = 50L * (entries + 8) >= cols
 
+  /** Whether a batch takes a core less time than its trip to a GPU. */
+  def isLight: Boolean = false
+
   protected def vector(results: Array[Double], at: Int): InternalRow =
     InternalRow(
       1.toByte,
@@ -42,6 +45,9 @@ private[scoring] object Scorer {
 
   /** Estimates of the sizes below which a batch costs more than it saves. */
   private val (leastTrees, leastCentreValues) = (8, 8192)
+
+  /** Likewise for a GPU. */
+  private val LeastGpuWeights = 4096
 
   /** Wider rows are nearly always sparse, and trees read few of their values. */
   private val MostTreeCols = 2048
@@ -99,6 +105,8 @@ private[scoring] object Scorer {
 
     /** Spark makes it dense too. */
     override def takesSparse(entries: Int): Boolean = true
+
+    override def isLight: Boolean = weights.length < LeastGpuWeights
   }
 
   private final class Centres(cols: Int, byCosine: Boolean, centres: Array[Double]) extends Scorer(cols, 1) {

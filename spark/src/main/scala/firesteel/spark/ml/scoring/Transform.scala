@@ -53,7 +53,9 @@ object Transform {
     val scored = invocation.stock().asInstanceOf[Dataset[_]]
     // What a fork lacks must show now, and not in the query.
     Internals.setInputFile(Internals.inputFile)
-    val job = new Job(call.operation, Site.probe(call), scorer())
+    val own = scorer()
+    if (own.isLight) call.preferCpu("so small a model is faster on the CPU")
+    val job = new Job(call.operation, Site.probe(call), own)
     val all = functionsOf(scored)
     all.collectFirst { case (`column`, function) => jobs.put(function, job) }: Unit
     for {
