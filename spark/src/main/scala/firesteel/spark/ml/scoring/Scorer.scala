@@ -30,7 +30,7 @@ private[scoring] sealed abstract class Scorer(val cols: Int, val width: Int) ext
   def takesSparse(entries: Int): Boolean = 50L * (entries + 8) >= cols
 
   /** Whether a batch takes a core less time than its trip to a GPU. */
-  def isLight: Boolean = false
+  def isLight: Boolean
 
   protected def vector(results: Array[Double], at: Int): InternalRow =
     InternalRow(
@@ -47,7 +47,7 @@ private[scoring] object Scorer {
   private val (leastTrees, leastCentreValues) = (8, 8192)
 
   /** Likewise for a GPU. */
-  private val LeastGpuWeights = 4096
+  private val (leastGpuWeights, leastGpuCentreValues, leastGpuNodes) = (4096, 32768, 4096)
 
   /** Wider rows are nearly always sparse, and trees read few of their values. */
   private val MostTreeCols = 2048
@@ -106,7 +106,7 @@ private[scoring] object Scorer {
     /** Spark makes it dense too. */
     override def takesSparse(entries: Int): Boolean = true
 
-    override def isLight: Boolean = weights.length < LeastGpuWeights
+    override def isLight: Boolean = weights.length < leastGpuWeights
   }
 
   private final class Centres(cols: Int, byCosine: Boolean, centres: Array[Double]) extends Scorer(cols, 1) {
@@ -114,6 +114,8 @@ private[scoring] object Scorer {
 
     override def value(results: Array[Double], at: Int): Any =
       if (results(at) >= 0 && results(at) < centres.length / cols) results(at).toInt else null
+
+    override def isLight: Boolean = centres.length < leastGpuCentreValues
   }
 
   /** @param divisor set if the column is one number, the sum over it */
@@ -129,6 +131,9 @@ private[scoring] object Scorer {
 
     override def value(results: Array[Double], at: Int): Any =
       divisor.fold[Any](vector(results, at))(results(at) / _)
+
+    /** A node has four of them. */
+    override def isLight: Boolean = forks.length / 4 < leastGpuNodes
   }
 
   /** Lays the nodes out level by level, as crates/models/src/scoring/forest.rs reads them. */
