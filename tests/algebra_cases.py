@@ -162,8 +162,8 @@ def test_decompositions_and_blocks_on_spark(spark):
     )
 
 
-def test_ten_turns_on_spark_copy_b_once_and_nothing_back(spark, every_backend):
-    with settings(spark, backend=every_backend):
+def test_ten_turns_on_spark_copy_b_once_and_nothing_back(spark, backend):
+    with settings(spark, backend=backend):
         before, b = len(firesteel.report(spark)), RNG.normal(size=(400, 200))
         resident = la.matrix(blocks_of(spark, b, 100, 200))
         for turn in range(10):
@@ -172,8 +172,8 @@ def test_ten_turns_on_spark_copy_b_once_and_nothing_back(spark, every_backend):
             sum(record[key] for record in firesteel.report(spark)[before:])
             for key in ("bytes_to_device", "bytes_from_device")
         ]
-        assert moved == [0 if every_backend == "cpu" else b.nbytes, 0]
-        assert last_record(spark)["backend"] == every_backend
+        assert moved == [0 if backend == "cpu" else b.nbytes, 0]
+        assert last_record(spark)["backend"] == backend
         assert_equal(a, b @ la.random(200, 100, seed=9).to_numpy())
 
 

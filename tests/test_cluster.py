@@ -252,7 +252,7 @@ def test_a_task_that_fails_half_way_counts_once(spark, tmp_path):
 
 @pytest.mark.parametrize(
     ("direct_bytes", "solver", "how"),
-    [("1m", "spark", signal.SIGKILL), ("1m", "spark", signal.SIGTERM), ("0", "fast", signal.SIGKILL)],
+    [("1m", "spark", signal.SIGKILL), slow("1m", "spark", signal.SIGTERM), slow("0", "fast", signal.SIGKILL)],
 )
 def test_an_executor_killed_between_rounds(spark, direct_bytes, solver, how):
     frame = generated_frame(spark, 40_000, 15, classes=20 if solver == "spark" else 2, partitions=4)

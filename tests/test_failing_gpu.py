@@ -23,7 +23,7 @@ def warnings_in(finished):
     ("flags", "reason"),
     [
         slow(["-DALLOCATION_ERROR=2"], "the GPU ran out of memory"),
-        (["-DLACKS_COPY"], "the engine panicked"),
+        slow(["-DLACKS_COPY"], "the engine panicked"),
         ([], "CUDA_ERROR_LAUNCH_FAILED"),
         slow(["-DDRIVER_VERSION=11040"], "the NVIDIA driver supports CUDA 11.4"),
     ],

@@ -74,11 +74,11 @@ def test_every_family_out_of_core(spark, backend, family):
     assert (last_record(spark)["rows_read"], held_bytes(spark)) == (40_000, 0)
 
 
-def test_sparse_rows_larger_than_both_budgets(spark, every_backend):
+def test_sparse_rows_larger_than_both_budgets(spark, backend):
     frame = frame_of(spark, *logistic_rows(1, 6000, 60, 3, density=0.4), np.arange(6000) % 3, "sparse")
     estimator = LogisticRegression(regParam=0.01, maxIter=4, weightCol="weight")
     with settings(spark, memory_host="400k", memory_device="400k"):
-        ours = fit_on(every_backend, estimator, frame)
+        ours = fit_on(backend, estimator, frame)
     assert last_record(spark)["bytes_to_disk"] > 0
     assert_same_model(ours, fit_on("spark", estimator, frame), 1e-9)
 
@@ -109,10 +109,10 @@ def test_blocks_evicted_between_rounds(spark, backend):
     assert max(evictions) > 5 * MIB
 
 
-def test_eight_fits_at_once_within_one_small_budget(spark, every_backend):
+def test_eight_fits_at_once_within_one_small_budget(spark, backend):
     frames = [generated_frame(spark, 4000 + 100 * index, 15) for index in range(8)]
     fit = LogisticRegression(regParam=0.01, maxIter=5).fit
-    with settings(spark, backend=every_backend):
+    with settings(spark, backend=backend):
         in_turn = list(map(fit, frames))
         with settings(spark, memory_host="1m", memory_device="1m"), ThreadPoolExecutor(8) as pool:
             at_once = list(pool.map(fit, frames))

@@ -298,6 +298,7 @@ def test_an_executors_metrics_reach_its_sink(spark, folder):
     assert {file.suffixes[-2][1:] for file in folder.glob(f"*.0.{SOURCE}.*")} == set(names)
 
 
+@pytest.mark.conformance
 def test_a_frozen_executor_does_not_hold_up_the_page(spark):
     url = f"{spark.sparkContext.uiWebUrl}/firesteel/"
     # The driver may have a zombie child too, which has no command.
