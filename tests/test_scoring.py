@@ -8,7 +8,7 @@ from pyspark.ml.feature import VectorAssembler
 from pyspark.ml.functions import array_to_vector, vector_to_array
 from pyspark.ml.linalg import Vectors
 from pyspark.ml.regression import GBTRegressor, RandomForestRegressor
-from pyspark.sql.functions import array, col, input_file_name, raise_error, when
+from pyspark.sql.functions import array, col, input_file_name, raise_error, sin, when
 
 import firesteel
 from parity import assert_same, assert_same_error, compare, on, slow
@@ -69,6 +69,13 @@ def test_the_same_columns_and_values(spark, backend, frame, kind):
         compare_tables(spark, backend, lambda: model.transform(frame.where("label > 0")).drop("features"))
         == (LABELS > 0).sum()
     )
+
+
+def test_a_task_of_several_batches(spark, backend, frame):
+    model = trained("boosting", frame)
+    values = array(*[sin(col("id") * (index + 1)) for index in range(40)])
+    rows = spark.range(5000, numPartitions=1).select("id", array_to_vector(values).alias("features"))
+    assert compare_tables(spark, backend, lambda: model.transform(rows).drop("features")) == 5000
 
 
 @pytest.mark.parametrize(
@@ -155,7 +162,7 @@ def test_a_row_of_nan_is_sparks_to_place_or_to_refuse(spark, backend, frame):
 def test_files_keep_their_names_and_columns_are_pruned(spark, backend, frame, tmp_path):
     names = [f"x{index}" for index in range(40)]
     columns = (vector_to_array("features")[index].alias(name) for index, name in enumerate(names))
-    frame.select(*columns, "label").repartition(9).write.parquet(str(tmp_path / "rows"))
+    frame.union(frame).select(*columns, "label").repartition(9).write.parquet(str(tmp_path / "rows"))
     model, read = trained("boosting", frame), spark.read.parquet(str(tmp_path / "rows")).coalesce(1)
 
     def query():
@@ -163,7 +170,7 @@ def test_files_keep_their_names_and_columns_are_pruned(spark, backend, frame, tm
             "prediction", input_file_name()
         )
 
-    assert compare_tables(spark, backend, query) == 400
+    assert compare_tables(spark, backend, query) == 800
     with settings(spark, backend=backend):
         assert (
             "label"
@@ -191,9 +198,9 @@ def test_below_and_above_the_stages_of_an_adaptive_query(spark, backend, frame):
 @pytest.mark.conformance
 def test_a_limit_reads_no_further_than_in_spark(spark, backend, frame):
     model = trained("boosting", frame)
-    values = array(*[when(col("id") != 150, col("id") / 99).otherwise(raise_error("late"))] * 40)
-    rows = spark.range(300, numPartitions=1).select("id", array_to_vector(values).alias("features"))
-    assert compare_tables(spark, backend, lambda: model.transform(rows).limit(140)) == 140
+    values = array(*[when(col("id") != 750, col("id") / 99).otherwise(raise_error("late"))] * 40)
+    rows = spark.range(900, numPartitions=1).select("id", array_to_vector(values).alias("features"))
+    assert compare_tables(spark, backend, lambda: model.transform(rows).limit(740)) == 740
     assert_same_error(spark, backend, lambda: model.transform(rows).collect(), "late")
     with settings(spark, backend=backend):
         first = model.transform(frame.orderBy("label")).limit(200)

@@ -48,7 +48,8 @@ pub struct Desk<'a> {
     pub station: usize,
     workspace: &'a Workspace,
     memory: Memory<'a>,
-    turn: &'a Turn<'a>,
+    /// Without it, nothing is made to give way.
+    turn: Option<&'a Turn<'a>>,
     output: &'a Locker,
     own: &'a [Arc<Storage>],
     calculator: Box<dyn Calculator>,
@@ -62,7 +63,7 @@ impl<'a> Desk<'a> {
     pub(crate) fn open(
         workspace: &'a Workspace,
         station: usize,
-        turn: &'a Turn<'a>,
+        turn: Option<&'a Turn<'a>>,
         output: &'a Locker,
         own: &'a [Arc<Storage>],
     ) -> Result<Self> {
@@ -110,7 +111,7 @@ impl<'a> Desk<'a> {
             };
             self.finish()?;
             let had_spares = (self.copies.drain(..).count() > 0) | self.drawer.drop_spares();
-            if !had_spares && !self.turn.make_room(self.memory, self.own)? {
+            if !had_spares && !self.turn.map_or(Ok(false), |turn| turn.make_room(self.memory, self.own))? {
                 return Err(cause);
             }
         }
@@ -122,7 +123,8 @@ impl<'a> Desk<'a> {
 
     fn reserve(&self, shelf: &Shelf, size: usize) -> Result<Option<Extent>> {
         self.workspace.reserve(shelf, self.memory, size, || {
-            Ok(self.drawer.results.clear() || self.turn.evict_idle(self.memory)?)
+            Ok(self.drawer.results.clear()
+                || self.turn.map_or(Ok(false), |turn| turn.evict_idle(self.memory))?)
         })
     }
 
@@ -136,7 +138,10 @@ impl<'a> Desk<'a> {
             return Ok(copy.clone());
         }
         let mut mover = self.shelf().mover(self.memory.allowance);
-        if is_ours && let Some(extent) = self.reserve(shelf, home.size())? {
+        if is_ours
+            && self.turn.is_some()
+            && let Some(extent) = self.reserve(shelf, home.size())?
+        {
             let promoted = mover.copy(&*home, extent)?;
             blob.chunk.move_to(promoted.clone());
             return Ok(AtHand::of(promoted));

@@ -229,7 +229,7 @@ impl Workspace {
         inputs: impl IntoIterator<Item = &'a Blob>,
         work: impl Fn(&mut Desk<'_>) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
-        self.in_turn(Scheduler::turn, inputs, work)
+        self.in_turn(Some(Scheduler::turn), inputs, work)
     }
 
     /// Perhaps beside one more such step. It uses only scratch, and no more than a quarter of the budget.
@@ -237,7 +237,25 @@ impl Workspace {
         &self,
         work: impl Fn(&mut Desk<'_>) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
-        self.in_turn(Scheduler::shared_turn, [], work)
+        self.in_turn(Some(Scheduler::shared_turn), [], work)
+    }
+
+    /// For the small steps of many tasks. On the CPU they run side by side, and wait for a turn only if they lack room:
+    /// `work` is then repeated.
+    pub fn at_desks_abreast<T: Send>(
+        &self,
+        inputs: &[Blob],
+        work: impl Fn(&mut Desk<'_>) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        // A turn brings them back from the disk for good.
+        let is_at_hand = |blob: &Blob| Tier::of(&*blob.chunk.home()) == Tier::Host;
+        if !self.has_gpus() && inputs.iter().all(is_at_hand) {
+            match self.in_turn(None, inputs, &work) {
+                Err(Error::OutOfMemory(_)) => {}
+                outcome => return outcome,
+            }
+        }
+        self.at_desks(inputs, work)
     }
 
     /// How many steps are at shared desks now.
@@ -247,7 +265,7 @@ impl Workspace {
 
     fn in_turn<'a, T: Send>(
         &self,
-        take_turn: fn(&Scheduler) -> Turn<'_>,
+        take_turn: Option<fn(&Scheduler) -> Turn<'_>>,
         inputs: impl IntoIterator<Item = &'a Blob>,
         work: impl Fn(&mut Desk<'_>) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
@@ -257,8 +275,10 @@ impl Workspace {
         own.dedup_by_key(|storage| Arc::as_ptr(storage));
         own.insert(0, output.0.clone());
         let _in_use: Vec<_> = own.iter().map(Use::of).collect();
-        let turn = take_turn(&self.scheduler);
-        let at = |station: usize| catch_panic(|| Desk::open(self, station, &turn, &output, &own)?.run(&work));
+        let turn = take_turn.map(|take| take(&self.scheduler));
+        let at = |station: usize| {
+            catch_panic(|| Desk::open(self, station, turn.as_ref(), &output, &own)?.run(&work))
+        };
         thread::scope(|scope| {
             let others: Vec<_> =
                 (1..self.stations()).map(|station| scope.spawn(move || at(station))).collect();

@@ -139,6 +139,15 @@ pub fn at_stations<'a, T: Send>(
     workspace.at_desks(inputs, |desk| work(&mut Kit { desk, workspace }))
 }
 
+/// Likewise, beside other tasks where `Workspace::at_desks_abreast` allows it.
+pub fn abreast<T: Send>(
+    workspace: &Workspace,
+    inputs: &[Blob],
+    work: impl Fn(&mut Kit<'_, '_>) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    workspace.at_desks_abreast(inputs, |desk| work(&mut Kit { desk, workspace }))
+}
+
 impl Kit<'_, '_> {
     pub fn is_gpu(&self) -> bool {
         self.desk.gpu().is_some()

@@ -1,6 +1,8 @@
 //! Perceptrons, trees, factors and scoring against plain loops: on one device, and on two small ones.
 
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
+use std::thread;
+use std::time::Duration;
 
 use firesteel_core::Error;
 use firesteel_engine::sample::{Sample, numbers};
@@ -20,6 +22,7 @@ cases!(
     factors_solve_their_equations,
     the_best_candidates_are_those_of_a_sort,
     leaves_are_summed_and_doubtful_centres_left,
+    tasks_score_side_by_side_within_the_budget,
 );
 
 /// The values, the label and the weight.
@@ -324,4 +327,31 @@ fn leaves_are_summed_and_doubtful_centres_left(rig: &Rig) {
         Vec::from_iter(found.iter().map(|own| (0.0..3.0).contains(own).then_some(*own))),
         [None, None, Some(1.0), Some(2.0)]
     );
+}
+
+fn tasks_score_side_by_side_within_the_budget(rig: &Rig) {
+    let (engine, spec) = (rig.engine(), rig.spec_within(2 * MIB));
+    let rows = Vec::from_iter((0..9000).map(|row| f64::from(row % 50)));
+    let task = || {
+        let workspace = engine.workspace(&spec).unwrap();
+        let centres = Centres::new(&workspace, 0, rows[..50].to_vec(), 1, false).unwrap();
+        assert_eq!(Model::Centres(centres).score(&workspace, &rows).unwrap(), rows);
+    };
+    let (workspace, (done, wait)) = (engine.workspace(&spec).unwrap(), mpsc::channel());
+    if !rig.is_gpu() {
+        let wait = std::sync::Mutex::new(wait);
+        let outcome = thread::scope(|scope| {
+            workspace.at_desks([], |_| {
+                scope.spawn(|| (task(), done.send(())));
+                Ok(wait.lock().unwrap().recv_timeout(Duration::from_secs(60)))
+            })
+        });
+        assert_eq!(outcome.unwrap(), [Ok(())], "the task waited for the turn");
+    }
+
+    let locker = workspace.locker();
+    let idle = Vec::from_iter((0..32).map(|_| workspace.store(&locker, 0, MIB / 16, |_, _| Ok(())).unwrap()));
+    workspace.at_desks_abreast(&[], |desk| desk.scratch(MIB).map(drop)).unwrap();
+    thread::scope(|scope| (0..spec.threads).for_each(|_| _ = scope.spawn(task)));
+    drop(idle);
 }

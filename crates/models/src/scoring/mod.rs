@@ -9,7 +9,7 @@ use firesteel_engine::{Blob, Workspace};
 pub use self::centres::Centres;
 pub(crate) use self::centres::formulas;
 pub use self::forest::{Forest, Fork};
-use crate::kit::{Array, Kit, Parcel, at_stations, store};
+use crate::kit::{Array, Kit, Parcel, abreast, store};
 use crate::perceptron::Network;
 
 pub(crate) fn kernels() -> Vec<firesteel_core::Code> {
@@ -46,19 +46,28 @@ impl Model {
         }
     }
 
+    /// The memory for one step. On the CPU every task has its own, which stays in a core's cache unless the
+    /// model, which each step reads whole, is larger.
+    fn step_bytes(&self, workspace: &Workspace) -> usize {
+        let share = workspace.budget() / 8;
+        if workspace.has_gpus() {
+            return share.min(256 << 20);
+        }
+        let model: usize = self.blobs().iter().map(Blob::size).sum();
+        (4 * model).clamp(512 << 10, 16 << 20).min(share / workspace.threads.max(1))
+    }
+
     /// The same number of results for each row.
     pub fn score(&self, workspace: &Workspace, rows: &[f64]) -> Result<Vec<f64>> {
         let (cols, more) = self.widths();
         if !rows.len().is_multiple_of(cols) {
             return Err(Error::Misuse(format!("{} values are not rows of {cols}", rows.len())));
         }
-        let most = ((workspace.budget() / 8).min(if workspace.has_gpus() { 256 << 20 } else { 16 << 20 })
-            / (8 * (cols + more)))
-            .max(1);
+        let most = (self.step_bytes(workspace) / (8 * (cols + more))).max(1);
         let (station, mut scores) = (self.blobs()[0].station(), Vec::new());
         for rows in rows.chunks(most * cols) {
             let parcel = Parcel::pack(workspace, station, rows)?;
-            let found = at_stations(workspace, self.blobs(), |kit| {
+            let found = abreast(workspace, self.blobs(), |kit| {
                 if kit.station() != station {
                     return Ok(Vec::new());
                 }
