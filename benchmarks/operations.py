@@ -180,7 +180,7 @@ def scoring() -> dict[str, Operation]:
         "score-boosting": transform(lambda _: classification.GBTClassifier(seed=1)),
         # About the fewest centres that the engine takes.
         "score-k-means": transform(lambda _: clustering.KMeans(k=410, maxIter=2, seed=1)),
-        # About the smallest models that `auto` gives to a GPU.
+        # Near the sizes from which `auto` takes a GPU. The forest is still below its limit.
         "score-wide-perceptron": transform(lambda own: perceptron(own).setLayers([own.cols, 180, 2])),
         "score-deep-forest": transform(lambda _: classification.RandomForestClassifier(maxDepth=7, seed=1)),
         "score-many-means": transform(lambda _: clustering.KMeans(k=1640, maxIter=2, seed=1)),

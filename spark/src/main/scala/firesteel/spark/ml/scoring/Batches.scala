@@ -50,36 +50,36 @@ private final class Batches(
       Internals.setInputFile(latestFile)
       rows.hasNext
     }
-    (Iterator(most.min(Batches.FirstRows)) ++ Iterator.continually(most)).takeWhile(_ => hasNext).flatMap {
-      size =>
-        if (values.length < size * scorer.cols) values = new Array(size * scorer.cols)
-        val batch = mutable.ArrayBuffer.empty[(InternalRow, Boolean, (AnyRef, Long, Long))]
-        ahead = Try {
-          var bytes = 0L
-          while (batch.size < size && bytes < Batches.MostBytes && rows.hasNext) {
-            val row = rows.next().copy()
-            batch += ((row, spread(row, values, batch.size * scorer.cols), Internals.inputFile))
-            bytes += (row match {
-              case unsafe: UnsafeRow => unsafe.getSizeInBytes
-              case _ => 0
-            })
-          }
+    val sizes = Iterator(most.min(Batches.FirstRows)) ++ Iterator.continually(most)
+    sizes.takeWhile(_ => hasNext).flatMap { size =>
+      if (values.length < size * scorer.cols) values = new Array(size * scorer.cols)
+      val batch = mutable.ArrayBuffer.empty[(InternalRow, Boolean, (AnyRef, Long, Long))]
+      ahead = Try {
+        var bytes = 0L
+        while (batch.size < size && bytes < Batches.MostBytes && rows.hasNext) {
+          val row = rows.next().copy()
+          batch += ((row, spread(row, values, batch.size * scorer.cols), Internals.inputFile))
+          bytes += (row match {
+            case unsafe: UnsafeRow => unsafe.getSizeInBytes
+            case _ => 0
+          })
         }
-        latestFile = Internals.inputFile
-        var shownFile = latestFile
-        val results =
-          if (batch.exists(_._2))
-            run(if (batch.size == size) values else values.take(batch.size * scorer.cols))
-          else None
-        Iterator.tabulate(batch.size) { at =>
-          val (row, isTaken, file) = batch(at)
-          // `input_file_name` above must give the row's file, not that of the last one read.
-          if (file != shownFile) Internals.setInputFile(file)
-          shownFile = file
-          val value = if (isTaken && results.isDefined) scorer.value(results.get, at * scorer.width) else null
-          if (value != null) scored += 1
-          joined(row, InternalRow(value))
-        }
+      }
+      latestFile = Internals.inputFile
+      var shownFile = latestFile
+      val results =
+        if (batch.exists(_._2))
+          run(if (batch.size == size) values else values.take(batch.size * scorer.cols))
+        else None
+      Iterator.tabulate(batch.size) { at =>
+        val (row, isTaken, file) = batch(at)
+        // `input_file_name` above must give the row's file, not that of the last one read.
+        if (file != shownFile) Internals.setInputFile(file)
+        shownFile = file
+        val value = if (isTaken && results.isDefined) scorer.value(results.get, at * scorer.width) else null
+        if (value != null) scored += 1
+        joined(row, InternalRow(value))
+      }
     }
   }
 
