@@ -180,9 +180,9 @@ def scoring() -> dict[str, Operation]:
         "score-boosting": transform(lambda _: classification.GBTClassifier(seed=1)),
         # About the fewest centres that the engine takes.
         "score-k-means": transform(lambda _: clustering.KMeans(k=410, maxIter=2, seed=1)),
-        # Near the sizes from which `auto` takes a GPU. The forest is still below its limit.
+        # Just over the sizes from which `auto` takes a GPU.
         "score-wide-perceptron": transform(lambda own: perceptron(own).setLayers([own.cols, 180, 2])),
-        "score-deep-forest": transform(lambda _: classification.RandomForestClassifier(maxDepth=7, seed=1)),
+        "score-deep-forest": transform(lambda _: classification.RandomForestClassifier(maxDepth=8, seed=1)),
         "score-many-means": transform(lambda _: clustering.KMeans(k=1640, maxIter=2, seed=1)),
         "recommend": Operation(lambda inputs: ALS(maxIter=2).fit(inputs.ratings()), recommend, float, 1e-5),
     }
