@@ -53,6 +53,11 @@ def scored_rows(table):
     return metric_of(table, "FiresteelScore", "scored")
 
 
+def task_bytes(table):
+    rows = table._jdf.queryExecution().toRdd()
+    return len(table.sparkSession._jvm.org.apache.commons.lang3.SerializationUtils.serialize(rows))
+
+
 def compare_tables(spark, backend, query):
     """Returns how many rows the engine scored."""
     ours, stock = (on(spark, own, query) for own in (backend, "spark"))
@@ -98,16 +103,32 @@ def test_auto_keeps_a_small_model_off_the_gpu(spark, frame, kind, params, is_lig
     assert (record["backend"] == "cpu" and "faster on the CPU" in record["reason"]) == is_light
 
 
+@pytest.mark.parametrize(("strict", "scored"), [("false", 300), ("true", 400)])
+def test_auto_leaves_short_tasks_of_k_means_to_spark(spark, frame, strict, scored):
+    """The partitions have 1, 99 and 300 rows, and 205 centres of 40 values need 243."""
+    model = trained("k-means", frame)
+    with settings(spark, backend="auto", strict=strict):
+        table = model.transform(frame).select("prediction")
+    assert (
+        table.collect() == on(spark, "spark", lambda: model.transform(frame).select("prediction")).collect()
+    )
+    assert scored_rows(table) == scored
+
+
+def test_a_task_carries_the_centres_once(spark, frame):
+    model = trained("k-means", frame)
+    ours, stock = (
+        task_bytes(on(spark, own, lambda: model.transform(frame).select("prediction")))
+        for own in ("cpu", "spark")
+    )
+    assert ours - stock < 8 * 205 * 40 / 2
+
+
 def test_a_large_forests_trees_stay_out_of_its_tasks_and_its_parameters_do_not(spark, frame):
     model = fit_on("cpu", RandomForestClassifier(numTrees=70, maxDepth=8, seed=1), frame)
     ours, stock = (
         on(spark, own, lambda: model.transform(frame).select("prediction")) for own in ("cpu", "spark")
     )
-
-    def task_bytes(table):
-        rows = table._jdf.queryExecution().toRdd()
-        return len(spark._jvm.org.apache.commons.lang3.SerializationUtils.serialize(rows))
-
     before = ours.collect()
     assert before == stock.collect()
     assert task_bytes(ours) < task_bytes(stock) / 2

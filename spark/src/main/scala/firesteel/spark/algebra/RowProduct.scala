@@ -9,7 +9,6 @@ import org.apache.spark.storage.StorageLevel
 
 import firesteel.engine.{Jobs, NativeAlgebra}
 import firesteel.spark.base.Obstacle.{BadInput, Declined, NoGain}
-import firesteel.spark.base.Settings
 import firesteel.spark.calls.{Adapter, Call}
 import firesteel.spark.cluster.Wire
 import firesteel.spark.seam.Invocation
@@ -32,11 +31,10 @@ object RowProduct extends Adapter {
     }
     if (!factor.values.forall(_.isFinite))
       throw Declined("Spark's product of sparse rows treats NaN and infinity in a way of its own")
-    val mayChoose = call.settings.backend == Settings.Auto && !call.settings.strict
     val statedRows = Imports.stated(classOf[RowMatrix], source).head
     val isSmall =
       factor.numCols < leastCols || statedRows > 0 && statedRows.toDouble * factor.values.length < leastTerms
-    if (mayChoose && isSmall) throw NoGain("so small a product is faster in Spark")
+    if (call.mayChoose && isSmall) throw NoGain("so small a product is faster in Spark")
     val earlier = Option(origins.get(source.rows)).filter(_ =>
       source.rows.getStorageLevel == StorageLevel.NONE && !source.rows.isCheckpointed
     )
@@ -47,7 +45,7 @@ object RowProduct extends Adapter {
     val product = Evaluation.using(call) { evaluation =>
       if (!evaluation.sc.isLocal) evaluation.probe()
       // BLAS refuses an empty factor, and the engine takes a chain in another order.
-      val startsInJvm = mayChoose && factor.values.nonEmpty && before.isEmpty
+      val startsInJvm = call.mayChoose && factor.values.nonEmpty && before.isEmpty
       multiply(rows, factors, if (startsInJvm) FirstTerms / factor.values.length else 0, evaluation.spec)
     }
     origins.put(product, (rows, factors))

@@ -54,6 +54,9 @@ final class Call(val operation: String, val application: Application, var settin
   /** For work that `spark.firesteel.precision` does not apply to. */
   def useFloat64(): Unit = settings = settings.copy(precision = Settings.Float64)
 
+  /** Whether small work may be left to Spark. A named backend and strict mode run everything on the engine. */
+  def mayChoose: Boolean = settings.backend == Settings.Auto && !settings.strict
+
   /** For work that would not gain from a GPU. A backend that the user named stays. */
   def preferCpu(reason: String): Unit = if (settings.backend == Settings.Auto) {
     settings = settings.copy(backend = Settings.Cpu)

@@ -21,10 +21,12 @@ private final class Batches(
     operation: String,
     spec: Site.Spec,
     scorer: Scorer,
+    leastRows: Long,
     ordinal: Int,
     scored: SQLMetric
 ) extends Serializable {
   private var hasFailed = false
+  private var rowsRead = 0L
 
   @transient private lazy val site = spec.inTask()
 
@@ -67,8 +69,9 @@ private final class Batches(
       }
       latestFile = Internals.inputFile
       var shownFile = latestFile
+      rowsRead += batch.size
       val results =
-        if (batch.exists(_._2))
+        if (rowsRead >= leastRows && batch.exists(_._2))
           run(if (batch.size == size) values else values.take(batch.size * scorer.cols))
         else None
       Iterator.tabulate(batch.size) { at =>

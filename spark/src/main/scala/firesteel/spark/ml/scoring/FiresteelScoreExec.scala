@@ -35,6 +35,7 @@ private[scoring] final case class FiresteelScoreExec(
       job.operation,
       job.spec,
       job.scorer,
+      job.leastRows,
       child.output.indexWhere(_.semanticEquals(features)),
       longMetric("scored")
     )

@@ -32,6 +32,9 @@ private[scoring] sealed abstract class Scorer(val cols: Int, val width: Int) ext
   /** Whether a batch takes a core less time than its trip to a GPU. */
   def isLight: Boolean
 
+  /** Spark scores fewer rows than these before the engine is ready. */
+  def leastRows: Long = 0
+
   protected def vector(results: Array[Double], at: Int): InternalRow =
     InternalRow(
       1.toByte,
@@ -48,6 +51,9 @@ private[scoring] object Scorer {
 
   /** Likewise for a GPU. */
   private val (leastGpuWeights, leastGpuCentreValues, leastGpuNodes) = (4096, 32768, 4096)
+
+  /** The multiplications that Spark does while a task hands its centres to the engine. */
+  private val FirstTerms = 2000000L
 
   /** Wider rows are nearly always sparse, and trees read few of their values. */
   private val MostTreeCols = 2048
@@ -67,7 +73,7 @@ private[scoring] object Scorer {
         val (centres, cols) = (own.clusterCenters, own.numFeatures)
         Option.when(centres.length > 1 && centres.length.toLong * cols >= leastCentreValues) {
           own.getPredictionCol -> (() =>
-            new Centres(cols, own.getDistanceMeasure == "cosine", centres.flatMap(_.toArray))
+            new Centres(cols, own.getDistanceMeasure == "cosine", centres.map(_.toArray))
           )
         }
       case own: RandomForestClassificationModel =>
@@ -109,13 +115,20 @@ private[scoring] object Scorer {
     override def isLight: Boolean = weights.length < leastGpuWeights
   }
 
-  private final class Centres(cols: Int, byCosine: Boolean, centres: Array[Double]) extends Scorer(cols, 1) {
-    override def open(site: Long): Long = NativeModels.centres(site, cols, byCosine, centres)
+  /** @param centres the model's own arrays, so that a task carries them once */
+  private final class Centres(cols: Int, byCosine: Boolean, centres: Array[Array[Double]])
+      extends Scorer(cols, 1) {
+    private def size = centres.length.toLong * cols
+
+    override def open(site: Long): Long =
+      NativeModels.centres(site, cols, byCosine, Array.concat(centres.toIndexedSeq: _*))
 
     override def value(results: Array[Double], at: Int): Any =
-      if (results(at) >= 0 && results(at) < centres.length / cols) results(at).toInt else null
+      if (results(at) >= 0 && results(at) < centres.length) results(at).toInt else null
 
-    override def isLight: Boolean = centres.length < leastGpuCentreValues
+    override def isLight: Boolean = size < leastGpuCentreValues
+
+    override def leastRows: Long = FirstTerms / size
   }
 
   /** @param divisor set if the column is one number, the sum over it */

@@ -16,7 +16,14 @@ import firesteel.spark.sites.Site
   * The model's function is only marked, for `Extraction` to find.
   */
 object Transform {
-  private[scoring] final class Job(val operation: String, val spec: Site.Spec, val scorer: Scorer)
+
+  /** @param leastRows a task starts the engine once it has read so many */
+  private[scoring] final class Job(
+      val operation: String,
+      val spec: Site.Spec,
+      val scorer: Scorer,
+      val leastRows: Long
+  )
 
   /** By Spark's function, which lasts as long as any query with it. */
   private[scoring] val jobs = Collections.synchronizedMap(new WeakHashMap[AnyRef, Job])
@@ -54,8 +61,9 @@ object Transform {
     // What a fork lacks must show now, and not in the query.
     Internals.setInputFile(Internals.inputFile)
     val own = scorer()
+    val leastRows = if (call.mayChoose) own.leastRows else 0
     if (own.isLight) call.preferCpu("so small a model is faster on the CPU")
-    val job = new Job(call.operation, Site.probe(call), own)
+    val job = new Job(call.operation, Site.probe(call), own, leastRows)
     val all = functionsOf(scored)
     all.collectFirst { case (`column`, function) => jobs.put(function, job) }: Unit
     for {
