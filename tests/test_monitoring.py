@@ -301,6 +301,8 @@ def test_an_executors_metrics_reach_its_sink(spark, folder):
 @pytest.mark.conformance
 def test_a_frozen_executor_does_not_hold_up_the_page(spark):
     url = f"{spark.sparkContext.uiWebUrl}/firesteel/"
+    # The driver asks only those that have registered.
+    wait_until(lambda: "<td>0</td>" in (page := fetch(url)) and "No answer" not in page)
     # The driver may have a zombie child too, which has no command.
     children = spark._jvm.ProcessHandle.current().children().toList()
     (executor,) = [child for child in children if child.info().command().isPresent()]

@@ -1,6 +1,5 @@
 """The parity tests, and the ways to launch, on the other Sparks and on each one's other JDK."""
 
-import os
 import subprocess
 import sys
 import zipfile
@@ -10,7 +9,18 @@ import pyspark
 import pytest
 
 from releases import java_home, spark_environment
-from support import FIRESTEEL, PLAIN, PROGRAMS, assert_close, options, plugin, printed, records_in, run
+from support import (
+    CLEAN_ENVIRONMENT,
+    FIRESTEEL,
+    PLAIN,
+    PROGRAMS,
+    assert_close,
+    options,
+    plugin,
+    printed,
+    records_in,
+    run,
+)
 
 pytestmark = pytest.mark.conformance
 
@@ -39,7 +49,8 @@ def test_parity(version):
         "not opencl",
         *files,
     ]
-    environment = os.environ | spark_environment(version)
+    # An earlier `enable` has put the agent for this process's Spark in `os.environ`.
+    environment = CLEAN_ENVIRONMENT | spark_environment(version)
     environment = {name: str(value) for name, value in environment.items()}
     finished = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert finished.returncode == 0, finished.stdout[-20000:]
