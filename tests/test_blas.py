@@ -248,10 +248,8 @@ def test_a_numpy_that_is_linked_to_the_system_blas(backend):
     assert counts(finished) == {("dgemm", backend): 1, ("dsyrk", backend): 1}
 
 
-@pytest.mark.parametrize(
-    ("name", "system"),
-    [("cpu", 0), *(pytest.param(name, 1, marks=pytest.mark.conformance) for name in ("cuda", "opencl"))],
-)
+@pytest.mark.conformance
+@pytest.mark.parametrize(("name", "system"), [("cpu", 0), ("cuda", 1), ("opencl", 1)])
 def test_sparks_netlib_and_breeze(name, system):
     pytest.importorskip("pyspark")
     require(name)

@@ -100,19 +100,19 @@ def test_a_fit_that_waits_for_the_rows_of_another_can_be_cancelled(spark, tmp_pa
     wait_until(lambda: held_bytes(spark) == 0)
 
 
-def test_other_columns_of_the_same_frame(spark, every_backend):
+def test_other_columns_of_the_same_frame(spark, backend):
     frame = spark.range(400, numPartitions=3).selectExpr(
         "sin(id) a", "id % 7 b", "id % 2 label", "id % 3 other", "1 + id % 5 w"
     )
     frame = frame.withColumns(
         {"features": array_to_vector(F.array("a", "b")), "more": array_to_vector(F.array("b", "a"))}
     ).cache()
-    assert rows_read(frame, every_backend) == 400
-    assert rows_read(frame, every_backend, labelCol="other") == 0
-    assert rows_read(frame, every_backend, weightCol="w") == 0
-    assert rows_read(frame.withColumn("label", 1 - F.col("label")), every_backend) == 0
-    assert rows_read(frame, every_backend, featuresCol="more") == 400
-    assert rows_read(frame.select(F.col("more").alias("features"), "label"), every_backend) == 0
+    assert rows_read(frame, backend) == 400
+    assert rows_read(frame, backend, labelCol="other") == 0
+    assert rows_read(frame, backend, weightCol="w") == 0
+    assert rows_read(frame.withColumn("label", 1 - F.col("label")), backend) == 0
+    assert rows_read(frame, backend, featuresCol="more") == 400
+    assert rows_read(frame.select(F.col("more").alias("features"), "label"), backend) == 0
 
 
 @pytest.mark.conformance
