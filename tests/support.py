@@ -193,13 +193,13 @@ def assert_same_model(ours, stock, tolerance=1e-6):
     assert_close(parameters(ours), parameters(stock), tolerance)
 
 
-def run(command, expect=0, **environment):
+def run(command, expect=0, timeout=300, **environment):
     """A variable of `None` is unset."""
     environment = {
         name: str(value) for name, value in (CLEAN_ENVIRONMENT | environment).items() if value is not None
     }
     finished = subprocess.run(
-        list(map(str, command)), env=environment, capture_output=True, text=True, timeout=300
+        list(map(str, command)), env=environment, capture_output=True, text=True, timeout=timeout
     )
     assert finished.returncode == expect, finished.stdout + finished.stderr
     return finished

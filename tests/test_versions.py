@@ -1,6 +1,5 @@
 """The parity tests, and the ways to launch, on the other Sparks and on each one's other JDK."""
 
-import subprocess
 import sys
 import zipfile
 from pathlib import Path
@@ -9,18 +8,7 @@ import pyspark
 import pytest
 
 from releases import java_home, spark_environment
-from support import (
-    CLEAN_ENVIRONMENT,
-    FIRESTEEL,
-    PLAIN,
-    PROGRAMS,
-    assert_close,
-    options,
-    plugin,
-    printed,
-    records_in,
-    run,
-)
+from support import FIRESTEEL, PLAIN, PROGRAMS, assert_close, options, plugin, printed, records_in, run
 
 pytestmark = pytest.mark.conformance
 
@@ -49,11 +37,7 @@ def test_parity(version):
         "not opencl",
         *files,
     ]
-    # An earlier `enable` has put the agent for this process's Spark in `os.environ`.
-    environment = CLEAN_ENVIRONMENT | spark_environment(version)
-    environment = {name: str(value) for name, value in environment.items()}
-    finished = subprocess.run(command, env=environment, capture_output=True, text=True)
-    assert finished.returncode == 0, finished.stdout[-20000:]
+    run(command, timeout=1800, **spark_environment(version))
 
 
 @pytest.mark.parametrize("version", OTHER_JAVA)
